@@ -1,0 +1,32 @@
+"""The names that `import recjax as rj` offers."""
+
+from recjax.data import datasets, split
+from recjax.data.filtering import k_core
+from recjax.data.interactions import Interactions
+from recjax.data.reading import read
+from recjax.errors import DivergenceError, RecjaxError
+from recjax.evaluation.comparison import Comparison, compare
+from recjax.evaluation.evaluator import evaluate
+from recjax.evaluation.report import Report
+from recjax.fitting import fit
+from recjax.models import BPR, Popular
+from recjax.recommender import Recommender, load
+
+__all__ = [
+    "BPR",
+    "Comparison",
+    "DivergenceError",
+    "Interactions",
+    "Popular",
+    "RecjaxError",
+    "Recommender",
+    "Report",
+    "compare",
+    "datasets",
+    "evaluate",
+    "fit",
+    "k_core",
+    "load",
+    "read",
+    "split",
+]

@@ -1,0 +1,53 @@
+"""Named public data sets, and a synthetic shop. Each public set keeps its own licence."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from recjax.data import split
+from recjax.data.datasets import gowalla, movielens
+from recjax.data.datasets.shop import synthetic
+from recjax.data.filtering import k_core
+from recjax.data.interactions import Interactions, LikeRule
+from recjax.errors import unknown_name
+from recjax.files import PathLike
+
+__all__ = ["NAMES", "load", "load_split", "synthetic"]
+
+NAMES = (*movielens.FILES, "gowalla", "synthetic")
+
+
+def load(name: str, root: PathLike | None = None) -> Interactions:
+    """All events of a named data set, with its features.
+
+    Args:
+        name: One of `NAMES`.
+        root: The folder that holds a folder for each set. By default `RECJAX_DATA`, else a cache
+            in the user's home. Files that are missing there are downloaded.
+    """
+    if name == "synthetic":
+        return synthetic()
+    folder = _folder(name, root)
+    data = gowalla.load(folder)[0] if name == "gowalla" else movielens.load(name, folder)
+    return dataclasses.replace(data, name=name)
+
+
+def load_split(name: str, root: PathLike | None = None, *, seed: int = 0) -> split.Split:
+    """`(train, test)` under a set's standard top-N protocol.
+
+    Gowalla has a published split. For the others it is that of Anelli et al. 2022: ratings of 4 or
+    more, their 10-core, and a random fifth of each user's items held out by `seed`.
+    """
+    if name == "gowalla":
+        data, held_out = gowalla.load(_folder(name, root))
+        data = dataclasses.replace(data, name=name)
+        return data.take(~held_out), data.take(held_out)
+    data = dataclasses.replace(load(name, root), rule=LikeRule(4.0))
+    return split.random(k_core(data.likes(), 10), seed=seed)
+
+
+def _folder(name: str, root: PathLike | None) -> Path:
+    if name not in NAMES:
+        raise unknown_name("data set", name, NAMES)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recjax")
+    return Path(root or os.environ.get("RECJAX_DATA") or cache).expanduser() / name

@@ -1,0 +1,135 @@
+"""Raw ids and the rows that stand for them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recjax.errors import RecjaxError
+
+_WHOLE = r"^(0|-?[1-9][0-9]*)(\.0+)?$"
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
+"""How exports spell an empty cell, in lower case."""
+
+
+def as_text(value: Any) -> str:
+    """An id as text, with `17850.0` spelled like `17850`."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def as_ids(values: Any) -> pd.Index:
+    """One id or a collection of them as an index, without passing any through a float."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        values = [values]
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = values.to_pylist()
+    if hasattr(values, "__array__"):
+        if np.ndim(values) > 1:
+            raise RecjaxError(f"Expected a list of ids, not a table of shape {np.shape(values)}.")
+        return pd.Index(values if isinstance(values, pd.Index) else np.atleast_1d(values))
+    values = list(values)
+    if all(isinstance(value, int | np.integer) and abs(int(value)) < 2**63 for value in values):
+        return pd.Index(np.array(values, np.int64))
+    if all(isinstance(value, str) for value in values):
+        return pd.Index(values, dtype=str)
+    return pd.Index(values, dtype=object, tupleize_cols=False)
+
+
+def _whole_numbers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Which texts are plain whole numbers that fit 64 bits, and their values (else 0)."""
+    digits = pc.replace_substring_regex(texts, r"\.0+$", "")
+    length = pc.utf8_length(pc.utf8_ltrim(digits, "-"))
+    small = pc.less_equal(pc.utf8_ltrim(digits, "-"), str(2**63 - 1))
+    fits = pc.or_(pc.less(length, 19), pc.and_(pc.equal(length, 19), small))
+    whole = pc.and_(pc.match_substring_regex(texts, _WHOLE), fits)
+    values = pc.cast(pc.if_else(whole, digits, "0"), pa.int64())
+    return whole.to_numpy(zero_copy_only=False), values.to_numpy()
+
+
+class Vocabulary:
+    """Distinct ids, all integers or all text. An id's position is its row in every table."""
+
+    def __init__(self, ids: Any) -> None:
+        self.ids = pd.Index(ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def is_text(self) -> bool:
+        return self.ids.dtype.kind not in "iu"
+
+    @classmethod
+    def encode(cls, column: pd.Series, *, from_text: bool) -> tuple["Vocabulary", np.ndarray]:
+        """The sorted ids of a column, and each cell's row (-1 where the cell is empty).
+
+        Sorting makes rows, and so fitted models, independent of the order of the input.
+
+        Args:
+            column: The ids.
+            from_text: Whether the source has no types of its own, so that `7` means a number.
+        """
+        codes, distinct = pd.factorize(column)
+        distinct = pd.Index(np.asarray(distinct) if distinct.dtype == "category" else distinct)
+        values, present = _typed(distinct, from_text)
+        rows = np.full(len(distinct) + 1, -1, np.int32)
+        rows[:-1][present], ids = pd.factorize(values[present], sort=True)
+        return cls(ids), rows[codes]
+
+    def rows(self, values: Any) -> np.ndarray:
+        """The rows of ids that arrive later, matched in this vocabulary's type; -1 if unknown."""
+        ids = as_ids(values)
+        if ids.dtype == self.ids.dtype != object:
+            return self.ids.get_indexer(ids)
+        texts = _texts(ids)
+        if self.is_text:
+            return self.ids.get_indexer(texts)
+        whole, numbers = _whole_numbers(pa.array(texts, pa.string()))
+        return np.where(whole, self.ids.get_indexer(numbers), -1)
+
+    def match(self, values: Any) -> tuple[pd.Index, np.ndarray]:
+        """The ids, with each known one spelled as it is here, and their rows."""
+        ids = as_ids(values)
+        rows = self.rows(ids)
+        if ids.dtype == self.ids.dtype:
+            return ids, rows
+        spelled = np.where(rows >= 0, self.ids[rows].astype(object), ids.astype(object))
+        return (self.ids[rows] if (rows >= 0).all() else as_ids(spelled.tolist())), rows
+
+    def extended(self, other: "Vocabulary") -> tuple["Vocabulary", np.ndarray]:
+        """This vocabulary with the new ids of `other` after its own, and the rows of `other`."""
+        new = other.ids[self.rows(other.ids) < 0]
+        if not len(new):
+            return self, self.rows(other.ids)
+        whole, numbers = _whole_numbers(pa.array(_texts(new), pa.string()))
+        if whole.all() and not self.is_text:
+            joined = Vocabulary(self.ids.append(pd.Index(numbers).unique()))
+        else:
+            joined = Vocabulary(_texts(self.ids).append(_texts(new)))
+        return joined, joined.rows(other.ids)
+
+
+def _texts(ids: pd.Index) -> pd.Index:
+    if pd.api.types.is_string_dtype(ids) and not ids.hasnans:
+        return ids.astype(str)
+    return pd.Index([as_text(value) for value in ids.tolist()], dtype=str)
+
+
+def _typed(distinct: pd.Index, from_text: bool) -> tuple[pd.Index, np.ndarray]:
+    """Distinct cells as int64 or as text, and which of them hold an id."""
+    if distinct.dtype.kind in "iu" and (distinct <= 2**63 - 1).all():
+        return pd.Index(distinct.to_numpy(np.int64)), np.ones(len(distinct), bool)
+    texts = _texts(distinct)
+    present = np.asarray(texts != "")
+    if from_text or not pd.api.types.is_string_dtype(distinct):
+        whole, numbers = _whole_numbers(pa.array(texts, pa.string()))
+        # `NA` among numbers is an empty cell. Among other text it may well be an id.
+        missing = texts.str.lower().isin(MISSING)
+        if (whole | missing).all() and whole.any():
+            return pd.Index(numbers), whole
+    return texts, present

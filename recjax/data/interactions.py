@@ -1,0 +1,176 @@
+"""The events that every other part of recjax takes as input."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recjax.data.ids import Vocabulary
+from recjax.errors import RecjaxError
+
+
+@dataclasses.dataclass(frozen=True)
+class LikeRule:
+    """What a rating means.
+
+    Attributes:
+        like: The lowest rating that is a like.
+        unrated: The value that marks an event with no rating. Such an event counts as a like.
+    """
+
+    like: float
+    unrated: float | None = None
+
+    @classmethod
+    def choose(cls, ratings: np.ndarray, like: float | None, unrated: float | None) -> "LikeRule":
+        """The rule with the default threshold: the median, or the higher of only two values."""
+        if like is None:
+            rated = ratings[~np.isnan(ratings) & (ratings != unrated)]
+            values = np.unique(rated)
+            if not len(values):
+                raise RecjaxError("No event has a rating. Pass rating=False to ignore the column.")
+            like = float(values[-1] if len(values) <= 2 else np.median(rated))
+            if len(values) > 2 and like == values[0]:
+                raise RecjaxError(
+                    f"The median rating is also the lowest, {like:g}, so no event would be a "
+                    f"dislike. Pass like= (the lowest rating that is a like), or unrated={like:g} "
+                    "if that value marks an event with no rating."
+                )
+        return cls(like, unrated)
+
+    def liked(self, ratings: np.ndarray) -> np.ndarray:
+        return (ratings >= self.like) | np.isnan(ratings) | (ratings == self.unrated)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Interactions:
+    """A log of events in input order, with dislikes and repeats kept. `rj.read` makes one.
+
+    Attributes:
+        users: The ids of the users who have events.
+        items: The ids of the items that have events.
+        user: Each event's row in `users`.
+        item: Each event's row in `items`.
+        rating: Each event's rating; NaN where the cell was empty.
+        time: Each event's time, as 64-bit numbers or dates.
+        weight: Each event's count, duration or quantity; negative for a return.
+        context: Further columns that describe each event.
+        user_features: A table indexed by user id.
+        item_features: A table indexed by item id. It may hold items that have no events.
+        rule: What the ratings mean.
+        name: Where the events came from.
+        notes: What reading assumed, and which rows it left out.
+    """
+
+    users: Vocabulary
+    items: Vocabulary
+    user: np.ndarray
+    item: np.ndarray
+    rating: np.ndarray | None = None
+    time: np.ndarray | None = None
+    weight: np.ndarray | None = None
+    context: pd.DataFrame | None = None
+    user_features: pd.DataFrame | None = None
+    item_features: pd.DataFrame | None = None
+    rule: LikeRule | None = None
+    name: str = "events"
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    @property
+    def num_users(self) -> int:
+        return len(self.users)
+
+    @property
+    def num_items(self) -> int:
+        return len(self.items)
+
+    def liked(self, rule: LikeRule | None = None) -> np.ndarray:
+        """Which events are likes under `rule`, by default the data's own."""
+        rule = rule or self.rule
+        if self.rating is None or rule is None:
+            return np.ones(len(self), bool)
+        return rule.liked(self.rating)
+
+    def likes(self) -> "Interactions":
+        """The events without the dislikes."""
+        return self.take(self.liked())
+
+    def pair_keys(self) -> np.ndarray:
+        """One 64-bit number for each event that is equal for equal user and item."""
+        return self.user.astype(np.int64) * self.num_items + self.item
+
+    def item_rows_in(self, catalogue: Vocabulary) -> np.ndarray:
+        """The row in a model's catalogue of each of these items, -1 if none. Some must have one."""
+        rows = catalogue.rows(self.items.ids)
+        if len(rows) and (rows < 0).all():
+            raise RecjaxError(
+                f"No item of {self.name} is known to the model: it has ids such as "
+                f"{self.items.ids[:3].tolist()}, the model {catalogue.ids[:3].tolist()}."
+            )
+        return rows
+
+    def at_last_time(self, group: np.ndarray) -> np.ndarray:
+        """Which events share the latest time of their group."""
+        return self.time == pd.Series(self.time).groupby(group).transform("max").to_numpy()
+
+    def take(self, events: np.ndarray) -> "Interactions":
+        """The events that a mask or a list of positions selects. Ids left with none are dropped."""
+        columns: dict[str, Any] = {
+            name: column[events]
+            for name in ("rating", "time", "weight")
+            if (column := getattr(self, name)) is not None
+        }
+        if self.context is not None:
+            columns["context"] = self.context.iloc[events].reset_index(drop=True)
+        users, user = _compact(self.users, self.user[events])
+        items, item = _compact(self.items, self.item[events])
+        return dataclasses.replace(self, users=users, items=items, user=user, item=item, **columns)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The events with their raw ids: `user`, `item` and whichever other columns there are."""
+        columns = {
+            "user": self.users.ids[self.user],
+            "item": self.items.ids[self.item],
+            "rating": self.rating,
+            "time": self.time,
+            "weight": self.weight,
+        }
+        frame = pd.DataFrame({name: c for name, c in columns.items() if c is not None})
+        return frame if self.context is None else frame.join(self.context, rsuffix="_context")
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.name}: {len(self):,} events, {self.num_users:,} users, {self.num_items:,} items"
+        ]
+        if self.rule is not None:
+            likes = int(self.liked().sum())
+            lines.append(
+                f"Ratings of {self.rule.like:g} or more are likes: "
+                f"{likes:,} likes, {len(self) - likes:,} dislikes."
+            )
+            if self.rule.unrated is not None:
+                lines.append(f"Rating {self.rule.unrated:g} means unrated, and counts as a like.")
+        if self.time is None:
+            lines.append("There are no times, so the events have no order.")
+        return "\n  ".join([*lines, *self.notes])
+
+
+def _compact(vocabulary: Vocabulary, rows: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
+    used = np.zeros(len(vocabulary), bool)
+    used[rows] = True
+    return Vocabulary(vocabulary.ids[used]), (np.cumsum(used, dtype=np.int32) - 1)[rows]
+
+
+def check_events(name: str, data: object, *, allow_empty: bool = False) -> None:
+    """Refuses an argument that is not the result of `rj.read` or of a split."""
+    if not isinstance(data, Interactions):
+        raise RecjaxError(
+            f"{name} must come from rj.read, rj.datasets or a split, "
+            f"but is a {type(data).__name__}."
+        )
+    if not len(data) and not allow_empty:
+        raise RecjaxError(f"{name} has no events.")

@@ -1,0 +1,147 @@
+"""`rj.read`: from a source to events."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from recjax.data import columns, sources, values
+from recjax.data.columns import Column
+from recjax.data.features import read_features
+from recjax.data.ids import Vocabulary
+from recjax.data.interactions import Interactions, LikeRule
+from recjax.errors import RecjaxError
+
+
+def read(
+    source: Any,
+    *,
+    user: Column | None = None,
+    item: Column | None = None,
+    rating: Column | Literal[False] | None = None,
+    like: float | None = None,
+    unrated: float | None = None,
+    weight: Column | Literal[False] | None = None,
+    time: Column | Sequence[Column] | Literal[False] | None = None,
+    time_format: str | None = None,
+    context: Column | Sequence[Column] | None = None,
+    user_features: Any = None,
+    item_features: Any = None,
+    encoding: str | None = None,
+) -> Interactions:
+    """Reads an interaction log. Print the result to see what was assumed and left out.
+
+    Columns go by name in any letter case, or by position from 0. One that is not given is found by
+    its usual names; `False` ignores it.
+
+    Args:
+        source: A file (delimited text, gzipped or not, Parquet, JSON Lines, xlsx), a pandas, Polars
+            or Arrow table, or a SciPy sparse users x items matrix of weights.
+        user: The column of user ids.
+        item: The column of item ids.
+        rating: The column of ratings.
+        like: The lowest rating that is a like. By default the median, or the higher of two values.
+        unrated: A rating, such as 0, that marks an event with no rating.
+        weight: The column of counts, hours or quantities. Negative values are returns.
+        time: The column or columns of times, or `"row"` if the rows are in order.
+        time_format: A `strptime` format, for dates that could be read in more than one way.
+        context: Further columns to keep with each event.
+        user_features: A source with a row for each user.
+        item_features: A source with a row for each item.
+        encoding: The encoding of text files that are not UTF-8, UTF-16 or Windows-1252.
+    """
+    in_order = isinstance(time, str) and time == "row"
+    chosen = {
+        "user": user,
+        "item": item,
+        "rating": rating,
+        "weight": weight,
+        "time": False if in_order else time,
+        "context": False if context is None else context,
+    }
+    named = [column for choice in chosen.values() for column in _listed(choice)]
+    table = columns.with_header(sources.load(source, encoding=encoding), named)
+    if table.frame.empty:
+        raise RecjaxError(f"{table.name} has no rows of events.")
+    places = _places(table, chosen)
+    frame = table.frame
+    roles = (f"{role}={frame.columns[place]!r}" for role in places for place in places[role])
+    notes = [f"Columns: {', '.join(roles)}."]
+
+    users, user_rows = Vocabulary.encode(frame.iloc[:, places["user"][0]], from_text=table.is_text)
+    items, item_rows = Vocabulary.encode(frame.iloc[:, places["item"][0]], from_text=table.is_text)
+    kept = (user_rows >= 0) & (item_rows >= 0)
+    if not kept.any():
+        raise RecjaxError(f"No row of {table.name} has both a user and an item.")
+    events = Interactions(users, items, user_rows, item_rows)
+    if not kept.all():
+        notes.append(f"Left out {int((~kept).sum()):,} rows with no user or no item.")
+        events, frame = events.take(kept), frame[kept]
+
+    fields: dict[str, Any] = {}
+    if places["rating"]:
+        ratings = values.numbers(frame.iloc[:, places["rating"][0]], table.name)
+        rule = LikeRule.choose(ratings, _rating("like", like), _rating("unrated", unrated))
+        fields |= {"rating": ratings, "rule": rule}
+        if missing := int(np.isnan(ratings).sum()):
+            notes.append(f"{missing:,} events read have no rating, and count as likes.")
+    elif like is not None or unrated is not None:
+        raise RecjaxError(f"like= and unrated= need ratings. Name their column of {table.name}.")
+    if places["weight"]:
+        weights = values.numbers(frame.iloc[:, places["weight"][0]], table.name)
+        fields["weight"] = np.nan_to_num(weights, nan=1.0)
+        if missing := int(np.isnan(weights).sum()):
+            notes.append(f"{missing:,} events read have no weight, and count as 1.")
+    if places["time"]:
+        parts = [frame.iloc[:, place] for place in places["time"]]
+        fields["time"] = values.times(parts, table.name, time_format, notes.append)
+    elif time_format is not None:
+        raise RecjaxError(f"time_format= needs times. Name their column of {table.name}.")
+    elif in_order:
+        fields["time"] = np.arange(len(events))
+    if places["context"]:
+        fields["context"] = frame.iloc[:, places["context"]].reset_index(drop=True)
+    for role, ids, features in (
+        ("user", events.users, user_features),
+        ("item", events.items, item_features),
+    ):
+        if features is not None:
+            id_name = frame.columns[places[role][0]]
+            fields[f"{role}_features"] = read_features(
+                features, role, id_name, ids, encoding, notes.append
+            )
+    name = table.name if table.name != sources.IN_MEMORY else "events"
+    return dataclasses.replace(events, name=name, notes=tuple(notes), **fields)
+
+
+def _places(table: sources.Table, chosen: dict[str, Any]) -> dict[str, list[int]]:
+    """The positions of each role's columns: those that were named, then the usual ones."""
+    places = {
+        role: [columns.position(table, column) for column in _listed(choice)]
+        for role, choice in chosen.items()
+    }
+    for role, choice in chosen.items():
+        if choice is None:
+            taken = [place for role_places in places.values() for place in role_places]
+            places[role] = _listed(columns.usual_position(table, role, taken))
+    for role in ("user", "item", "rating", "weight"):
+        if len(places[role]) > 1 or (role in ("user", "item") and not places[role]):
+            raise RecjaxError(f"{role}= takes one column, not {chosen[role]!r}.")
+    if places["user"] == places["item"]:
+        raise RecjaxError(f"user= and item= name the same column of {table.name}.")
+    return places
+
+
+def _listed(choice: Any) -> list[Any]:
+    if choice is None or choice is False:
+        return []
+    return list(choice) if isinstance(choice, list | tuple) else [choice]
+
+
+def _rating(name: str, value: object) -> float | None:
+    if value is not None and not (isinstance(value, numbers.Real) and math.isfinite(value)):
+        raise RecjaxError(f"{name} must be a number, not {value!r}.")
+    return None if value is None else float(value)  # type: ignore[arg-type]

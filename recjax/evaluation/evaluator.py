@@ -1,0 +1,38 @@
+"""`rj.evaluate`."""
+
+from collections.abc import Sequence
+
+from recjax.data.interactions import Interactions, check_events
+from recjax.errors import RecjaxError, check_whole
+from recjax.evaluation.report import Report
+from recjax.evaluation.targets import Targets
+from recjax.recommender import Recommender
+
+
+def evaluate(
+    model: Recommender,
+    test: Interactions,
+    k: int | Sequence[int] = 10,
+    *,
+    exclude_seen: bool = True,
+    history: Interactions | None = None,
+) -> Report:
+    """Ranks the whole catalogue for each user who likes something in `test`.
+
+    Args:
+        model: From `rj.fit` or `rj.load`.
+        test: Held-out events, matched by raw id and judged by the model's like threshold.
+        k: The length of the lists, or several lengths.
+        exclude_seen: Whether the items in a user's history are left out of the ranking.
+        history: Untrained events to add to the users' histories first.
+    """
+    if not isinstance(model, Recommender):
+        raise RecjaxError(f"evaluate takes the result of rj.fit or rj.load first, not {model!r}.")
+    check_events("test", test)
+    lengths = tuple(k) if isinstance(k, list | tuple) and k else (k,)
+    for length in lengths:
+        check_whole("k", length, least=1)
+    if history is not None:
+        model = model.with_history(history)
+    ks = tuple(sorted({int(length) for length in lengths}))  # type: ignore[arg-type]
+    return Report(Targets(model, test, ks[-1], bool(exclude_seen)), ks, test.name)

@@ -1,0 +1,80 @@
+"""`rj.fit`: from a model's settings and events to a `Recommender`."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from recjax.data.feedback import Feedback
+from recjax.data.interactions import Interactions, check_events
+from recjax.errors import RecjaxError, check_whole
+from recjax.evaluation.evaluator import evaluate
+from recjax.models import Model, settings
+from recjax.recommender import Recommender
+from recjax.training import Monitor, Params
+
+_VALIDATION_SCORES = 10**8
+_LEAST_VALIDATION_USERS = 2000
+
+
+def fit(
+    config: Model,
+    train: Interactions,
+    *,
+    validation: Interactions | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Recommender:
+    """Trains a model.
+
+    Args:
+        config: The model's settings, such as `rj.BPR()`.
+        train: The events to train on. Nothing is held back.
+        validation: Events whose NDCG@10 decides when to stop and which weights to keep. They are
+            not trained on, and afterwards join the users' histories.
+        seed: The same seed gives the same model on one backend.
+        progress: Whether to show a progress bar; by default on a terminal or in a notebook.
+    """
+    if isinstance(config, type) or not isinstance(config, Model):
+        raise RecjaxError(f"fit takes a model's settings first, such as rj.BPR(), not {config!r}.")
+    settings.check_trainable(config)
+    check_events("train", train)
+    check_whole("seed", seed, least=0)
+    feedback = Feedback.of(train)
+    if not feedback.likes.nnz:
+        raise RecjaxError(
+            f"{train.name} has no likes to learn from: every rating is below like=, or every "
+            "pair's weights sum to zero or less."
+        )
+    model = Recommender(
+        config=config,
+        params=Params({}, {}),
+        users=train.users,
+        items=train.items,
+        seen=feedback.seen,
+        trained=np.diff(feedback.likes.indptr) > 0,
+        popularity=feedback.item_counts(),
+        rule=train.rule,
+        history=pd.DataFrame(),
+    )
+    validate = None if validation is None else _validator(model, validation, seed)
+    monitor = Monitor(validate, type(config).__name__, progress)
+    params, history = config.fit(feedback, seed=seed, monitor=monitor)
+    model = dataclasses.replace(model, params=params, history=pd.DataFrame(history))
+    return model if validation is None else model.with_history(validation)
+
+
+def _validator(model: Recommender, events: Interactions, seed: int) -> Callable[[Params], float]:
+    """Scores weights on the users for whom they matter; on a sample where there are very many."""
+    check_events("validation", events)
+    known = events.item_rows_in(model.items)[events.item] >= 0
+    warm = ~model.is_cold(model.users.rows(events.users.ids))[events.user]
+    users = np.unique(events.user[known & warm & events.liked(model.rule)])
+    if not len(users):
+        raise RecjaxError("validation has no like of a trained item by a user with training likes.")
+    size = max(_LEAST_VALIDATION_USERS, _VALIDATION_SCORES // len(model.items))
+    sample = events.take(
+        np.isin(events.user, np.random.default_rng(seed).permutation(users)[:size])
+    )
+    return lambda params: evaluate(dataclasses.replace(model, params=params), sample)["ndcg@10"]

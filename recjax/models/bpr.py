@@ -1,0 +1,172 @@
+"""Bayesian personalised ranking with matrix factorisation."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from recjax import losses, samplers, training
+from recjax.data.feedback import Feedback
+from recjax.errors import RecjaxError, check_real, check_whole
+from recjax.models import pairwise, settings
+from recjax.models.interface import Vectors
+from recjax.models.spectral import spectral_vectors
+from recjax.seen import ItemSets
+
+_LOSSES = {"bpr": losses.bpr}
+_OPTIMIZERS = {"adagrad": (training.Adagrad, 0.08), "sgd": (training.SGD, 0.02)}
+_STEPS_PER_BLOCK = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class BPR:
+    """Matrix factorisation trained to rank a user's likes above unseen items (Rendle et al. 2009).
+
+    Weights and repeats make a like more likely to be drawn, by the logarithm of how far its total
+    exceeds the median. Dislikes are neither positives nor negatives. `None` lets the data decide.
+
+    Attributes:
+        dim: The length of the vectors.
+        epochs: Each draws as many positives as the data has likes. The learning rate falls
+            linearly to zero over them. With 0, the model is its initial state.
+        sampler: `"rank_mixture"`, `"uniform"` or a `rj.samplers.Sampler`.
+        loss: `"bpr"` or a function with the signature of `rj.losses.bpr`.
+        init: `"spectral"` for a warm start from singular vectors, or `"random"`.
+        optimizer: `"adagrad"` or `"sgd"`, which touch only a step's rows, or any optax
+            transformation, which brings its own rate and touches all rows.
+        learning_rate: The initial rate of `"adagrad"` or `"sgd"`.
+        regularization: The L2 strength, or one each for the user, the positive and the negative.
+        per_user: How many positives and how many negatives are drawn for a user at once. Each
+            positive is compared with each negative. `(1, 1)` gives the paper's single triples.
+        hardness: How much more a high-scoring negative counts than the user's other negatives.
+            With 0 they count the same.
+        activity: Users are drawn in proportion to their likes raised to this power. The paper's 1
+            favours heavy users; 0 treats all users alike.
+        batch_size: About how many positives a step has.
+    """
+
+    dim: int = 64
+    epochs: int | None = None
+    sampler: str | samplers.Sampler = "rank_mixture"
+    loss: str | Callable[..., jax.Array] = "bpr"
+    init: str = "spectral"
+    optimizer: str | optax.GradientTransformation = "adagrad"
+    learning_rate: float | None = None
+    regularization: float | tuple[float, float, float] | None = None
+    per_user: tuple[int, int] = (8, 8)
+    hardness: float = 1.0
+    activity: float = 0.7
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        check_whole("dim", self.dim, least=1, most=4096)
+        if self.epochs is not None:
+            check_whole("epochs", self.epochs, least=0, most=100_000)
+        if self.batch_size is not None:
+            check_whole("batch_size", self.batch_size, least=1)
+        if self.learning_rate is not None:
+            check_real("learning_rate", self.learning_rate)
+            if isinstance(self.optimizer, optax.GradientTransformation):
+                raise RecjaxError("An optax optimizer has its own rate. Leave learning_rate out.")
+        if self.regularization is not None:
+            for strength in settings.several("regularization", self.regularization, 3):
+                check_real("regularization", strength, zero=True)
+        for count in settings.several("per_user", self.per_user, 2):
+            check_whole("per_user", count, least=1, most=1024)
+        check_real("hardness", self.hardness, zero=True)
+        check_real("activity", self.activity, zero=True, below=2)
+        settings.check_choice("init", self.init, ("spectral", "random"))
+        settings.check_choice(
+            "sampler", self.sampler, ("rank_mixture", "uniform"), samplers.Sampler
+        )
+        settings.check_choice("loss", self.loss, _LOSSES, Callable)
+        settings.check_choice(
+            "optimizer", self.optimizer, _OPTIMIZERS, optax.GradientTransformation
+        )
+
+    def fit(self, feedback: Feedback, *, seed: int, monitor: training.Monitor) -> training.Trained:
+        start = functools.partial(self._start, feedback, seed)
+        return training.train(*self.setup(feedback), start, seed=seed, monitor=monitor)
+
+    def setup(self, feedback: Feedback) -> tuple[training.Learner, training.Params, training.Plan]:
+        """What `training.train` needs, with every default settled by the data."""
+        num_users, num_items = feedback.likes.shape
+        num_likes = feedback.likes.nnz
+        positives, negatives = settings.several("per_user", self.per_user, 2)
+        batch_size = self.batch_size or min(max(num_likes // 400, 256), 16384)
+        steps = math.ceil(num_likes / batch_size)
+        blocks = math.ceil(steps / _STEPS_PER_BLOCK)
+        plan = training.Plan(
+            epochs=40 if self.epochs is None else self.epochs,
+            blocks=blocks,
+            steps=math.ceil(steps / blocks),
+            # Sorting the items costs about as much as training on `dim` likes of each.
+            refresh_every=math.ceil(num_items * self.dim / num_likes),
+        )
+        sampler = self._sampler(num_items)
+        likes = pairwise.damped(feedback.likes)
+        objective = pairwise.Pairwise(
+            visits=pairwise.visits(feedback.likes, self.activity),
+            likes=ItemSets.from_csr(likes),
+            seen=ItemSets.from_csr(feedback.seen),
+            counts=feedback.item_counts().astype(np.int32),
+            sampler_init=settings.traced_method(sampler, "init"),
+            sampler_sample=settings.traced_method(sampler, "sample"),
+            regularization=self._regularization(feedback),
+            hardness=float(self.hardness),
+            batch_size=math.ceil(num_likes / (plan.blocks * plan.steps * positives)),
+            positives=positives,
+            negatives=negatives,
+            pair_loss=_LOSSES[self.loss] if isinstance(self.loss, str) else self.loss,
+        )
+        shapes = {
+            "user": jax.ShapeDtypeStruct((num_users, self.dim), np.float32),
+            "item": jax.ShapeDtypeStruct((num_items, self.dim), np.float32),
+        }
+        return training.Learner(objective, self._optimizer()), training.Params(shapes, {}), plan
+
+    def user_vectors(self, params: training.Params) -> Vectors:
+        return Vectors(params.tables["user"], params.tables["item"])
+
+    def neighbour_vectors(self, params: training.Params) -> Vectors:
+        """Unit vectors, so that similarity is the cosine."""
+        items = params.tables["item"]
+        unit = items / np.maximum(np.linalg.norm(items, axis=1, keepdims=True), 1e-20)
+        return Vectors(unit, unit)
+
+    def _sampler(self, num_items: int) -> Any:
+        if self.sampler == "rank_mixture":
+            return samplers.RankMixture(380 * (num_items / 3000) ** 0.2)
+        return samplers.Uniform() if self.sampler == "uniform" else self.sampler
+
+    def _regularization(self, feedback: Feedback) -> tuple[float, ...]:
+        if self.regularization is not None:
+            return tuple(map(float, settings.several("regularization", self.regularization, 3)))
+        strength = 0.04 * (feedback.likes.nnz / sum(feedback.likes.shape) / 20) ** -0.4
+        return 2 * strength, 0.7 * strength, 1.4 * strength
+
+    def _optimizer(self) -> training.TableOptimizer:
+        if not isinstance(self.optimizer, str):
+            return training.Dense(self.optimizer)
+        optimizer, rate = _OPTIMIZERS[self.optimizer]
+        return optimizer(float(self.learning_rate or rate))
+
+    def _start(self, feedback: Feedback, seed: int) -> training.Params:
+        rng = np.random.default_rng(seed)
+        tables = {}
+        warm = spectral_vectors(feedback.likes, self.dim, rng) if self.init == "spectral" else None
+        for side, name in enumerate(("user", "item")):
+            noise = rng.standard_normal((feedback.likes.shape[side], self.dim), np.float32)
+            noise /= math.sqrt(self.dim)
+            if warm is None:
+                tables[name] = 0.3 * noise
+            else:
+                tables[name] = (
+                    warm[side] / np.sqrt(np.square(warm[side]).sum(1).mean()) + 0.01 * noise
+                )
+        return training.Params(tables, {})

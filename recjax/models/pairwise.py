@@ -1,0 +1,116 @@
+"""The objective of pairwise matrix factorisation."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jax import lax
+
+from recjax import losses, scorers, seen
+from recjax.indexing import take
+from recjax.training import Batch, Params
+
+_STATIC = {"static": True}
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Pairwise:
+    """Compares a few of a user's positives with a few negatives, each with each.
+
+    Reading and writing rows is what a step costs, and p + n item rows serve p x n triples.
+
+    Attributes:
+        visits: The users to draw from, each as often as it should be drawn.
+        likes: The positives to draw from, each as often as it should be drawn.
+        seen: The items that are never a user's negatives.
+        counts: How many users like each item.
+        sampler_init: The sampler's `init`, as a pytree.
+        sampler_sample: The sampler's `sample`, as a pytree.
+        regularization: The L2 strengths of the user, the positive and the negative of a triple.
+        hardness: A user's negatives share the weight of one in proportion to
+            exp(hardness * score).
+        batch_size: The users of a step.
+        positives: The positives drawn for each user.
+        negatives: The negatives drawn for each user.
+        pair_loss: A function with the signature of `losses.bpr`.
+    """
+
+    STATS: ClassVar[tuple[str, ...]] = ("loss", "gradient_magnitude")
+
+    visits: jax.Array
+    likes: seen.ItemSets
+    seen: seen.ItemSets
+    counts: jax.Array
+    sampler_init: Callable[..., Any]
+    sampler_sample: Callable[..., tuple[jax.Array, jax.Array]]
+    regularization: tuple[float, ...]
+    hardness: float
+    batch_size: int = dataclasses.field(metadata=_STATIC)
+    positives: int = dataclasses.field(metadata=_STATIC)
+    negatives: int = dataclasses.field(metadata=_STATIC)
+    pair_loss: Callable[..., jax.Array] = dataclasses.field(metadata=_STATIC)
+
+    def refresh(self, params: Params) -> Any:
+        return self.sampler_init(params.tables["item"], self.counts)
+
+    def draw(self, key: jax.Array, params: Params, state: Any, steps: int) -> Batch:
+        positive_key, negative_key = lax.optimization_barrier(jax.random.split(key))
+        shape = (1 + self.positives, steps * self.batch_size)
+        bits = lax.optimization_barrier(jax.random.bits(positive_key, shape, jnp.uint32))
+        users = take(self.visits, _below(bits[0], len(self.visits)))
+        start, size = self.likes.span(users)
+        positives = take(self.likes.items, start + _below(bits[1:], size)).T
+        queries = take(params.tables["user"], users)
+        negatives, _ = self.sampler_sample(negative_key, state, queries, self.negatives)
+        unseen = ~seen.contains(self.seen, users, negatives)
+        items = jnp.concatenate([positives, negatives], axis=1)
+        batch = Batch({"user": users, "item": items}, unseen)
+        return jax.tree.map(lambda x: x.reshape(steps, self.batch_size, *x.shape[1:]), batch)
+
+    def loss(
+        self, vectors: dict[str, jax.Array], dense: dict[str, Any], inputs: Any, progress: jax.Array
+    ) -> tuple[jax.Array, dict[str, jax.Array]]:
+        unseen, p, n = inputs, self.positives, self.negatives
+        scores = scorers.dot(vectors["user"], vectors["item"])
+        positive, negative = scores[:, :p], scores[:, p:]
+        weights = jax.nn.softmax(self.hardness * lax.stop_gradient(negative), where=unseen)
+        pair_loss = functools.partial(self.pair_loss, negative=negative, weights=weights)
+        total = jax.vmap(pair_loss, in_axes=1)(positive).sum()
+
+        for_user, for_positive, for_negative = self.regularization
+        for_items = jnp.where(jnp.arange(p + n) < p, for_positive, for_negative * p / n)
+        total += losses.l2(vectors["user"], for_user * p).sum()
+        total += losses.l2(vectors["item"], for_items).sum()
+        # One positive of each user estimates both as well, at a fraction of the cost.
+        magnitude = losses.gradient_magnitude(positive[:, 0], negative, weights=weights)
+        stats = {"loss": pair_loss(positive[:, 0]), "gradient_magnitude": magnitude}
+        return total, stats
+
+
+def _below(bits: jax.Array, bound: jax.Array | int) -> jax.Array:
+    """Random bits as integers below `bound`. A float32 could reach only 2^23 of them."""
+    return lax.mulhi(bits, jnp.broadcast_to(jnp.uint32(bound), bits.shape)).astype(jnp.int32)
+
+
+def damped(likes: sp.csr_array) -> sp.csr_array:
+    """The likes with each stored 1 + ln(weight / median weight) times, rounded, at least once."""
+    if likes.data.min() == likes.data.max():
+        return likes
+    copies = 1 + np.rint(np.log(np.maximum(likes.data / np.median(likes.data), 1))).astype(np.int32)
+    items = np.repeat(likes.indices, copies)
+    offsets = np.append(0, np.cumsum(copies))[likes.indptr]
+    return sp.csr_array((np.ones(len(items), bool), items, offsets), shape=likes.shape)
+
+
+def visits(likes: sp.csr_array, exponent: float) -> np.ndarray:
+    """Each user with likes, repeated in proportion to their number raised to `exponent`."""
+    sizes = np.diff(likes.indptr)
+    shares = np.where(sizes > 0, sizes.astype(np.float64) ** exponent, 0)
+    repeats = np.ceil(np.round(shares * (likes.nnz / shares.sum()), 6)).astype(np.int64)
+    return np.repeat(np.arange(len(sizes), dtype=np.int32), repeats)

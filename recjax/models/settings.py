@@ -1,0 +1,51 @@
+"""Settings that are either a name or the user's own object."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+import jax
+
+from recjax.errors import RecjaxError, unknown_name
+
+
+@dataclasses.dataclass(frozen=True)
+class NotStored:
+    """Stands in a loaded model's config for the user's own code, which serving does not need."""
+
+    name: str
+
+
+def check_choice(
+    setting: str, value: object, names: Collection[str], kind: Any = NotStored
+) -> None:
+    """Refuses a value that is neither one of `names` nor an instance of `kind`."""
+    if isinstance(value, type):
+        raise RecjaxError(f"{setting} takes an instance, such as {value.__name__}(), not a class.")
+    if not (value in names if isinstance(value, str) else isinstance(value, (kind, NotStored))):
+        raise unknown_name(setting, value, names)
+
+
+def several(setting: str, value: Any, count: int) -> tuple[Any, ...]:
+    """The `count` values of a setting, for which a single one may stand."""
+    values = tuple(value) if isinstance(value, list | tuple) else (value,) * count
+    if len(values) != count:
+        raise RecjaxError(f"{setting} takes one number or {count}, not {value!r}.")
+    return values
+
+
+def check_trainable(config: Any) -> None:
+    """Refuses a loaded config that lacks code which it was trained with."""
+    for setting, value in vars(config).items():
+        if isinstance(value, NotStored):
+            raise RecjaxError(
+                f"This config's {setting} was {value.name}, which a model file does not store. "
+                f"Set it again with dataclasses.replace(config, {setting}=...)."
+            )
+
+
+def traced_method(part: Any, method: str) -> jax.tree_util.Partial:
+    """A method as a pytree. A pytree's own values are traced; any other object is compiled in."""
+    if jax.tree_util.all_leaves([part]):
+        return jax.tree_util.Partial(getattr(part, method))
+    return jax.tree_util.Partial(getattr(type(part), method), part)

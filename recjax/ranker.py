@@ -1,0 +1,129 @@
+"""Ranking a whole catalogue for many queries, a block at a time, so memory follows the block."""
+
+import concurrent.futures
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from recjax import ranking, scorers, seen
+from recjax.errors import DivergenceError
+
+SCORES_PER_BLOCK = 2**22
+_FEW = 4
+
+
+class Ranker:
+    """Scores rows of `queries` against all `items` on the device.
+
+    Queries go one by one or in padded blocks of one size, so a new batch size compiles nothing.
+    """
+
+    def __init__(self, queries: np.ndarray, items: np.ndarray) -> None:
+        largest = [float(np.maximum(side.max(), -side.min())) for side in (queries, items)]
+        if not largest[0] * largest[1] * items.shape[1] < 1e38:
+            raise DivergenceError("The model's weights give NaN or infinite scores. Fit it again.")
+        self.queries, self.items = queries, items
+        self._block = int(np.clip(2 ** np.floor(np.log2(SCORES_PER_BLOCK / len(items))), 16, 256))
+
+    @functools.cached_property
+    def _factors(self) -> jax.Array:
+        return jax.device_put(np.pad(self.items.T, ((0, 0), (0, -len(self.items) % ranking.GROUP))))
+
+    def pair_scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The score of each query row with one item."""
+        parts = np.array_split(np.arange(len(rows)), len(rows) // 2**16 + 1)
+        return np.concatenate(
+            [np.vecdot(self.queries[rows[p]], self.items[items[p]]) for p in parts]
+        )
+
+    def top_k(
+        self,
+        rows: np.ndarray,
+        k: int,
+        excluded: seen.ItemSets,
+        sets: np.ndarray,
+        allowed: np.ndarray | None = None,
+    ) -> list[np.ndarray]:
+        """The best scores and items of each query row, as `ranking.top_k` gives them.
+
+        Args:
+            rows: Rows of the queries, `[n]`.
+            k: The length of a list.
+            excluded: Sets of items to rule out.
+            sets: Which of those sets applies to each query, `[n]`.
+            allowed: Which items may be returned at all, `[num_items]`.
+        """
+        if not len(rows):
+            return [np.empty((0, k), np.float32), np.empty((0, k), np.int32)]
+        if allowed is not None:
+            allowed = jax.device_put(np.pad(allowed, (0, self._factors.shape[1] - len(allowed))))
+        run = functools.partial(_top_k, self._factors, excluded, allowed, len(self.items), k)
+        return self._blockwise(run, rows, sets)
+
+    def count_rivals(
+        self, rows: np.ndarray, targets: np.ndarray, excluded: seen.ItemSets, sets: np.ndarray
+    ) -> list[np.ndarray]:
+        """How many items that are not excluded score above each target, and how many the same.
+
+        `targets` is `[n, width]`, padded on the right with -1; the rest is as in `top_k`.
+        """
+        run = functools.partial(_count_rivals, self._factors, excluded, len(self.items))
+        return self._blockwise(run, rows, sets, targets)
+
+    def _blockwise(self, run: Callable[..., Any], rows: np.ndarray, *rest: np.ndarray) -> list[Any]:
+        size = 1 if len(rows) <= _FEW else self._block
+
+        def one_block(start: int) -> list[np.ndarray]:
+            part = np.minimum(np.arange(start, start + size), len(rows) - 1)
+            results = run(self.queries[rows[part]], *(array[part] for array in rest))
+            return [np.asarray(result)[: len(rows) - start] for result in results]
+
+        blocks = [one_block(0)]
+        if len(rows) > size:
+            # Parts of a block run on one core, and the host waits for each: two at once fill both.
+            with concurrent.futures.ThreadPoolExecutor(2) as pool:
+                blocks += pool.map(one_block, range(size, len(rows), size))
+        return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def _scores(queries: jax.Array, factors: jax.Array, num_items: int) -> jax.Array:
+    return scorers.dot_all(queries, factors).at[:, num_items:].set(-jnp.inf)
+
+
+@functools.partial(jax.jit, static_argnames=("num_items", "k"))
+def _top_k(
+    factors: jax.Array,
+    excluded: seen.ItemSets,
+    allowed: jax.Array | None,
+    num_items: int,
+    k: int,
+    queries: jax.Array,
+    sets: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    scores = seen.mask(_scores(queries, factors, num_items), excluded, sets)
+    return ranking.top_k(scores, k, where=allowed)
+
+
+@functools.partial(jax.jit, static_argnames="num_items")
+def _count_rivals(
+    factors: jax.Array,
+    excluded: seen.ItemSets,
+    num_items: int,
+    queries: jax.Array,
+    sets: jax.Array,
+    targets: jax.Array,
+) -> jax.Array:
+    scores = _scores(queries, factors, num_items)
+    positives = jnp.take_along_axis(scores, targets, axis=1)
+    rivals = seen.mask(scores, excluded, sets)
+
+    def count(column: jax.Array, counts: jax.Array) -> jax.Array:
+        return counts.at[..., column].set(ranking.count_rivals(positives[:, column], rivals))
+
+    columns = jnp.sum(targets >= 0, axis=1).max()
+    return tuple(lax.fori_loop(0, columns, count, jnp.zeros((2, *targets.shape), jnp.int32)))

@@ -1,0 +1,7 @@
+"""Distributions of negative items. Every sampler has the shape of `Sampler`."""
+
+from recjax.samplers.interface import Sampler
+from recjax.samplers.rank_mixture import RankMixture
+from recjax.samplers.uniform import Uniform
+
+__all__ = ["RankMixture", "Sampler", "Uniform"]

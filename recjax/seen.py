@@ -1,0 +1,75 @@
+"""Each user's set of items, in memory that grows with the interactions and no faster."""
+
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from recjax.indexing import bisect, take
+
+__all__ = ["ItemSets", "contains", "mask"]
+
+_WINDOW = 32
+
+
+class ItemSets(NamedTuple):
+    """Sorted lists of items, end to end. User `u` has `items[offsets[u]:offsets[u + 1]]`."""
+
+    offsets: jax.Array
+    items: jax.Array
+
+    @classmethod
+    def from_csr(cls, matrix: Any) -> "ItemSets":
+        """The stored entries of a SciPy CSR matrix of users x items."""
+        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+        # One more entry lets an empty last list be read without leaving the array.
+        items = np.append(matrix.indices.astype(np.int32, copy=False), np.int32(0))
+        return jax.device_put(cls(matrix.indptr.astype(np.int32, copy=False), items))
+
+    def span(self, users: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Where each user's list starts, and its length."""
+        start = take(self.offsets, users)
+        return start, take(self.offsets, users + 1) - start
+
+
+def contains(sets: ItemSets, users: jax.Array, items: jax.Array) -> jax.Array:
+    """Whether each user has each item, exactly, by binary search.
+
+    Args:
+        sets: The users' items.
+        users: Rows of `sets`, `[...]`.
+        items: The items to look for, `[..., n]`.
+
+    Returns:
+        Booleans, `[..., n]`.
+    """
+    chex.assert_shape(items, (*users.shape, None))
+    start, size = sets.span(users)
+    # With the long batch axis last, the search vectorises.
+    wanted = jnp.moveaxis(items, -1, 0)
+    found = take(sets.items, bisect(sets.items, start, size, wanted))
+    return jnp.moveaxis((found == wanted) & (size > 0), 0, -1)
+
+
+def mask(scores: jax.Array, sets: ItemSets, users: jax.Array) -> jax.Array:
+    """Scores with each user's items at minus infinity. One program serves lists of any length.
+
+    Args:
+        scores: A score for every item, `[b, num_items]`.
+        sets: The items to rule out.
+        users: Rows of `sets`, `[b]`.
+    """
+    chex.assert_shape(scores, (*users.shape, None))
+    start, size = sets.span(users)
+    rows = jnp.arange(len(users))[:, None]
+
+    def window(number: jax.Array, scores: jax.Array) -> jax.Array:
+        place = number * _WINDOW + jnp.arange(_WINDOW)
+        inside = place < size[:, None]
+        items = take(sets.items, jnp.where(inside, start[:, None] + place, 0))
+        return scores.at[rows, jnp.where(inside, items, scores.shape[1])].set(-jnp.inf, mode="drop")
+
+    return lax.fori_loop(0, (size.max() + _WINDOW - 1) // _WINDOW, window, scores)

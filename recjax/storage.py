@@ -1,0 +1,132 @@
+"""The model file: a NumPy `.npz` archive of plain arrays, one of which is JSON. It has no pickle."""
+
+import dataclasses
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from recjax import files, samplers
+from recjax.data.ids import Vocabulary
+from recjax.data.interactions import LikeRule
+from recjax.errors import RecjaxError
+from recjax.models import MODELS
+from recjax.models.settings import NotStored
+from recjax.training import Params
+
+FORMAT_VERSION = 1
+_PARTS = {part.__name__: part for part in (samplers.RankMixture, samplers.Uniform, NotStored)}
+
+
+def write(path: files.PathLike, model: dict[str, Any]) -> None:
+    """Writes the fields of a `Recommender`."""
+    config = model["config"]
+    name = next((name for name, kind in MODELS.items() if type(config) is kind), None)
+    if name is None:
+        raise RecjaxError(f"To save a {type(config).__name__}, add it to rj.models.MODELS.")
+    header = {
+        "format": "recjax",
+        "version": FORMAT_VERSION,
+        "model": name,
+        "config": {setting: _encoded(value) for setting, value in vars(config).items()},
+        "rule": model["rule"] and dataclasses.asdict(model["rule"]),
+        "history": model["history"].to_dict("list"),
+    }
+    arrays = {
+        "header": _json_bytes(header),
+        "seen_offsets": model["seen"].indptr,
+        "seen_items": model["seen"].indices,
+        "trained": model["trained"],
+        "popularity": model["popularity"],
+        **_flattened(model["params"]._asdict(), "params"),
+    }
+    for side in ("users", "items"):
+        ids = model[side].ids
+        arrays[side] = _json_bytes(ids.tolist()) if model[side].is_text else ids.to_numpy()
+    with files.atomic(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def read(path: files.PathLike) -> dict[str, Any]:
+    """The fields of a `Recommender`. The archive's checksums reveal a damaged file."""
+    try:
+        with Path(path).expanduser().open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            return _fields(arrays, path)
+    except RecjaxError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise RecjaxError(f"Cannot read {path}: {error.strerror}.") from error
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise RecjaxError(
+            f"{path} is not a recjax model file, or is truncated or damaged ({error})."
+        ) from error
+
+
+def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
+    header = json.loads(arrays["header"].tobytes())
+    if header["version"] > FORMAT_VERSION or header["model"] not in MODELS:
+        raise RecjaxError(
+            f"{path} holds a {header['model']!r} model in format version {header['version']}. This "
+            f"recjax reads {', '.join(MODELS)} up to version {FORMAT_VERSION}. Upgrade recjax."
+        )
+    users, items = (_vocabulary(arrays[side]) for side in ("users", "items"))
+    seen_items = arrays["seen_items"]
+    entries = (np.ones(len(seen_items), bool), seen_items, arrays["seen_offsets"])
+    seen = sp.csr_array(entries, shape=(len(users), len(items)))
+    seen.check_format()
+    params: dict[str, Any] = {"tables": {}, "dense": {}}
+    for key in arrays:
+        if key.startswith("params/"):
+            _, *branches, leaf = key.split("/")
+            node = params
+            for branch in branches:
+                node = node.setdefault(branch, {})
+            node[leaf] = arrays[key]
+    settings = {setting: _decoded(value) for setting, value in header["config"].items()}
+    return {
+        "config": MODELS[header["model"]](**settings),
+        "params": Params(**params),
+        "users": users,
+        "items": items,
+        "seen": seen,
+        "trained": arrays["trained"],
+        "popularity": arrays["popularity"],
+        "rule": header["rule"] and LikeRule(**header["rule"]),
+        "history": pd.DataFrame(header["history"]),
+    }
+
+
+def _flattened(tree: Any, key: str) -> dict[str, np.ndarray]:
+    if not isinstance(tree, dict):
+        return {key: np.asarray(tree)}
+    return {k: v for name in tree for k, v in _flattened(tree[name], f"{key}/{name}").items()}
+
+
+def _vocabulary(array: np.ndarray) -> Vocabulary:
+    return Vocabulary(json.loads(array.tobytes()) if array.dtype == np.uint8 else array)
+
+
+def _json_bytes(value: Any) -> np.ndarray:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if type(value) in (tuple, list):
+        return [_encoded(element) for element in value]
+    if type(value) not in _PARTS.values():
+        value = NotStored(getattr(value, "__name__", type(value).__name__))
+    return {"part": type(value).__name__, **{k: _encoded(v) for k, v in vars(value).items()}}
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _PARTS[value.pop("part")](**value)
+    return tuple(value) if isinstance(value, list) else value

@@ -1,0 +1,21 @@
+"""The one training loop. A model describes its `Objective`; `train` does the rest."""
+
+from recjax.training.driver import Monitor, Plan, Trained, train
+from recjax.training.objective import Batch, Objective, Params
+from recjax.training.optimizers import SGD, Adagrad, Dense, TableOptimizer
+from recjax.training.steps import Learner
+
+__all__ = [
+    "SGD",
+    "Adagrad",
+    "Batch",
+    "Dense",
+    "Learner",
+    "Monitor",
+    "Objective",
+    "Params",
+    "Plan",
+    "TableOptimizer",
+    "Trained",
+    "train",
+]

@@ -1,0 +1,54 @@
+"""What a model tells the training loop."""
+
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import jax
+
+
+class Params(NamedTuple):
+    """A model's weights.
+
+    Attributes:
+        tables: Named `[rows, d]` arrays. A step reads and writes only the rows in its batch.
+        dense: Nested dicts of any other weights, such as those of a Flax module.
+    """
+
+    tables: dict[str, Any]
+    dense: dict[str, Any]
+
+
+class Batch(NamedTuple):
+    """The input of one step.
+
+    Attributes:
+        rows: For each table, which rows the step reads, in any shape. Repeats are allowed.
+        inputs: A pytree of whatever else the loss needs.
+    """
+
+    rows: dict[str, jax.Array]
+    inputs: Any = None
+
+
+class Objective(Protocol):
+    """A pytree whose leaves are the training data and settings. They are traced, not compiled in."""
+
+    STATS: ClassVar[tuple[str, ...]]
+    """The names of the numbers that `loss` reports."""
+
+    def refresh(self, params: Params) -> Any:
+        """State that is too costly to compute at each step, such as a sampler's."""
+
+    def draw(self, key: jax.Array, params: Params, state: Any, steps: int) -> Batch:
+        """The batches of the next few steps, stacked on a leading axis of length `steps`."""
+
+    def loss(
+        self, vectors: dict[str, jax.Array], dense: dict[str, Any], inputs: Any, progress: jax.Array
+    ) -> tuple[jax.Array, dict[str, jax.Array]]:
+        """What to minimise, and named arrays whose means over an epoch go into the history.
+
+        Args:
+            vectors: For each table, the rows that the batch named, `[..., d]`.
+            dense: The dense weights.
+            inputs: The batch's inputs.
+            progress: How much of the training is done, from 0 to 1.
+        """

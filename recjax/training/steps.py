@@ -1,0 +1,122 @@
+"""The compiled part of training. Nothing in it returns to the host."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+
+from recjax import indexing
+from recjax.training.objective import Batch, Objective, Params
+from recjax.training.optimizers import TableOptimizer
+
+
+class TrainState(NamedTuple):
+    """The weights and the states of their optimisers."""
+
+    params: Params
+    tables: dict[str, Any]
+    dense: optax.OptState
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """An objective with its optimisers.
+
+    Attributes:
+        objective: What to minimise.
+        table_optimizer: For every table.
+        dense_optimizer: For the dense weights, if there are any.
+    """
+
+    objective: Objective
+    table_optimizer: TableOptimizer
+    dense_optimizer: optax.GradientTransformation | None = dataclasses.field(
+        default=None, metadata={"static": True}
+    )
+
+    def init(self, params: Params) -> TrainState:
+        tables = {name: self.table_optimizer.init(table) for name, table in params.tables.items()}
+        dense = self.dense_optimizer.init(params.dense) if self.dense_optimizer else None
+        return TrainState(params, tables, dense)
+
+    def step(
+        self, state: TrainState, batch: Batch, progress: jax.Array
+    ) -> tuple[TrainState, dict[str, jax.Array]]:
+        """One update, whose cost follows the batch and not the tables. The rate falls linearly."""
+        tables, dense = dict(state.params.tables), state.params.dense
+        vectors = {name: _gather(tables[name], rows) for name, rows in batch.rows.items()}
+        gradient = jax.grad(self.objective.loss, argnums=(0, 1), has_aux=True)
+        (row_gradients, dense_gradients), stats = gradient(vectors, dense, batch.inputs, progress)
+        table_states, dense_state = dict(state.tables), state.dense
+        for name, rows in batch.rows.items():
+            tables[name], table_states[name] = self.table_optimizer.update(
+                tables[name], table_states[name], rows, row_gradients[name], 1 - progress
+            )
+        if self.dense_optimizer:
+            updates, dense_state = self.dense_optimizer.update(dense_gradients, dense_state, dense)
+            dense = optax.apply_updates(dense, updates)
+        return TrainState(Params(tables, dense), table_states, dense_state), stats
+
+
+def _gather(table: jax.Array, rows: jax.Array) -> jax.Array:
+    # On a CPU, XLA copies rows number by number unless arithmetic is fused with the gather, hence
+    # the product with one. The barrier stops it from gathering again in each consumer, which would
+    # also force a copy of the whole table before the update.
+    return lax.optimization_barrier(indexing.take(table, rows) * (rows >= 0)[..., None])
+
+
+@jax.jit
+def refresh(objective: Objective, params: Params) -> Any:
+    return objective.refresh(params)
+
+
+@functools.partial(jax.jit, static_argnames="steps", donate_argnames="state")
+def run_blocks(
+    learner: Learner,
+    state: TrainState,
+    sampler_state: Any,
+    seed: jax.Array,
+    blocks: jax.Array,
+    *,
+    steps: int,
+) -> tuple[TrainState, dict[str, jax.Array]]:
+    """Runs blocks of `steps` steps. A block's batches are drawn at once, which is much faster.
+
+    Args:
+        learner: The objective and optimisers.
+        state: Updated in place.
+        sampler_state: From `refresh`.
+        seed: Two uint32 words. A block's random numbers depend on them and its number alone.
+        blocks: The first block to run, the one to stop before, and how many the training has.
+        steps: The steps of a block.
+
+    Returns:
+        The new state, and the objective's numbers summed over the blocks.
+    """
+    first, stop, total = blocks
+
+    def block(number: jax.Array, carry: tuple[TrainState, Any]) -> tuple[TrainState, Any]:
+        state, sums = carry
+        # Philox compiles and runs in less than half the time of the default generator.
+        key = jax.random.fold_in(jax.random.wrap_key_data(seed, impl="philox4x32"), number)
+        batches = learner.objective.draw(key, state.params, sampler_state, steps)
+        progress = (number + jnp.arange(steps) / steps) / total
+        state, stats = lax.scan(lambda s, x: learner.step(s, *x), state, (batches, progress))
+        return state, {name: sums[name] + values.mean() for name, values in stats.items()}
+
+    return lax.fori_loop(first, stop, block, (state, dict.fromkeys(learner.objective.STATS, 0.0)))
+
+
+def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
+    """`refresh` and `run_blocks`, traced and ready to lower for any platform."""
+    refreshed = refresh.trace(learner.objective, shapes)
+    state = jax.eval_shape(learner.init, shapes)
+    seed, blocks = jax.ShapeDtypeStruct((2,), jnp.uint32), jax.ShapeDtypeStruct((3,), jnp.int32)
+    return refreshed, run_blocks.trace(
+        learner, state, refreshed.out_info, seed, blocks, steps=steps
+    )
