@@ -1,7 +1,10 @@
 """Reads and searches by indices that are known to be in range, so nothing checks them again."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 
@@ -15,20 +18,28 @@ def add(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
     return array.at[indices].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def bisect(array: jax.Array, start: jax.Array, size: jax.Array, value: jax.Array) -> jax.Array:
-    """The last position in each sorted run of `array` that holds at most `value`, else its start.
+def bisect(
+    array: jax.Array, first: jax.Array, last: jax.Array, value: jax.Array, *, stride: jax.Array
+) -> jax.Array:
+    """The last position in each sorted run of `array` that holds at most `value`, else its first.
 
     Args:
         array: Sorted runs, end to end, `[m]`.
-        start: Where each run starts. It broadcasts against `value`.
-        size: The length of each run. It broadcasts against `value`.
+        first: Where each run starts. It broadcasts against `value`.
+        last: Where each run ends, inclusive. It broadcasts against `value`.
         value: What to look for, `[...]`.
+        stride: `first_stride` of the longest run.
     """
 
-    def halve(_: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        low, size = carry
-        half = size >> 1
-        return jnp.where(take(array, low + half) <= value, low + half, low), size - half
+    def advance(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        low, stride = carry
+        probe = jnp.minimum(low + stride, last)
+        return lax.select(take(array, probe) <= value, probe, low), stride >> 1
 
-    rounds = 32 - lax.clz(jnp.max(size, initial=1) - 1)
-    return lax.fori_loop(0, rounds, halve, (jnp.broadcast_to(start, value.shape), size))[0]
+    start = jnp.broadcast_to(first, value.shape)
+    return lax.while_loop(lambda carry: carry[1] > 0, advance, (start, stride))[0]
+
+
+def first_stride(size: int) -> Any:
+    """The power of two whose halves add up to any position in a run of `size`."""
+    return np.int32(2 ** max(size - 1, 0).bit_length() // 2)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from recjax.indexing import bisect, take
+from recjax.indexing import bisect, first_stride, take
 
 __all__ = ["ItemSets", "contains", "mask"]
 
@@ -20,6 +20,8 @@ class ItemSets(NamedTuple):
 
     offsets: jax.Array
     items: jax.Array
+    stride: jax.Array
+    """The first stride of a binary search in the longest list."""
 
     @classmethod
     def from_csr(cls, matrix: Any) -> "ItemSets":
@@ -27,7 +29,8 @@ class ItemSets(NamedTuple):
         matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
         # One more entry lets an empty last list be read without leaving the array.
         items = np.append(matrix.indices.astype(np.int32, copy=False), np.int32(0))
-        return jax.device_put(cls(matrix.indptr.astype(np.int32, copy=False), items))
+        stride = first_stride(int(np.diff(matrix.indptr).max(initial=0)))
+        return jax.device_put(cls(matrix.indptr.astype(np.int32, copy=False), items, stride))
 
     def span(self, users: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Where each user's list starts, and its length."""
@@ -50,7 +53,8 @@ def contains(sets: ItemSets, users: jax.Array, items: jax.Array) -> jax.Array:
     start, size = sets.span(users)
     # With the long batch axis last, the search vectorises.
     wanted = jnp.moveaxis(items, -1, 0)
-    found = take(sets.items, bisect(sets.items, start, size, wanted))
+    last = start + jnp.maximum(size - 1, 0)
+    found = take(sets.items, bisect(sets.items, start, last, wanted, stride=sets.stride))
     return jnp.moveaxis((found == wanted) & (size > 0), 0, -1)
 
 

@@ -56,13 +56,17 @@ class Pairwise:
     negatives: int = dataclasses.field(metadata=_STATIC)
     pair_loss: Callable[..., jax.Array] = dataclasses.field(metadata=_STATIC)
 
+    @property
+    def stats_size(self) -> int:
+        return self.batch_size
+
     def refresh(self, params: Params) -> Any:
         return self.sampler_init(params.tables["item"], self.counts)
 
     def draw(self, key: jax.Array, params: Params, state: Any, steps: int) -> Batch:
-        positive_key, negative_key = lax.optimization_barrier(jax.random.split(key))
+        positive_key, negative_key = jax.random.split(key)
         shape = (1 + self.positives, steps * self.batch_size)
-        bits = lax.optimization_barrier(jax.random.bits(positive_key, shape, jnp.uint32))
+        bits = jax.random.bits(positive_key, shape, jnp.uint32)
         users = take(self.visits, _below(bits[0], len(self.visits)))
         start, size = self.likes.span(users)
         positives = take(self.likes.items, start + _below(bits[1:], size)).T
@@ -75,11 +79,13 @@ class Pairwise:
 
     def loss(
         self, vectors: dict[str, jax.Array], dense: dict[str, Any], inputs: Any, progress: jax.Array
-    ) -> tuple[jax.Array, dict[str, jax.Array]]:
+    ) -> tuple[jax.Array, jax.Array]:
         unseen, p, n = inputs, self.positives, self.negatives
         scores = scorers.dot(vectors["user"], vectors["item"])
         positive, negative = scores[:, :p], scores[:, p:]
-        weights = jax.nn.softmax(self.hardness * lax.stop_gradient(negative), where=unseen)
+        # A softmax. Clipping guards it as well as subtracting the maximum would, in fewer kernels.
+        weights = unseen * jnp.exp(jnp.clip(self.hardness * lax.stop_gradient(negative), -60, 60))
+        weights /= weights.sum(axis=1, keepdims=True) + 1e-35
         pair_loss = functools.partial(self.pair_loss, negative=negative, weights=weights)
         total = jax.vmap(pair_loss, in_axes=1)(positive).sum()
 
@@ -89,8 +95,7 @@ class Pairwise:
         total += losses.l2(vectors["item"], for_items).sum()
         # One positive of each user estimates both as well, at a fraction of the cost.
         magnitude = losses.gradient_magnitude(positive[:, 0], negative, weights=weights)
-        stats = {"loss": pair_loss(positive[:, 0]), "gradient_magnitude": magnitude}
-        return total, stats
+        return total, jnp.stack([pair_loss(positive[:, 0]), magnitude])
 
 
 def _below(bits: jax.Array, bound: jax.Array | int) -> jax.Array:

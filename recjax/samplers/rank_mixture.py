@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from recjax.indexing import bisect, take
+from recjax.indexing import bisect, first_stride, take
 
 
 class RankMixtureState(NamedTuple):
@@ -37,7 +37,10 @@ class RankMixture:
     def init(self, item_vectors: jax.Array, counts: jax.Array) -> RankMixtureState:
         chex.assert_rank(item_vectors, 2)
         factors = jnp.asarray(item_vectors, jnp.float32).T
-        return RankMixtureState(_descending_order(factors), factors.std(axis=1))
+        centred = factors - factors.mean(axis=1, keepdims=True)
+        deviation = jnp.sqrt(jnp.square(centred).mean(axis=1))
+        order = _descending_order(centred / (deviation[:, None] + 1e-30))
+        return RankMixtureState(order, deviation)
 
     def sample(
         self, key: jax.Array, state: RankMixtureState, queries: jax.Array, n: int
@@ -46,8 +49,7 @@ class RankMixture:
         dim, num_items = state.order.shape
         chex.assert_shape(queries, (None, dim))
         queries = lax.stop_gradient(queries)
-        # The barrier stops XLA from generating the numbers again in each of their consumers.
-        uniform = lax.optimization_barrier(jax.random.uniform(key, (2, n, len(queries))))
+        uniform = jax.random.uniform(key, (2, n, len(queries)))
         tail = jnp.expm1(-num_items / self.mean_rank)
         rank = (-self.mean_rank * jnp.log1p(uniform[0] * tail)).astype(jnp.int32)
         rank = jnp.minimum(rank, num_items - 1)
@@ -58,7 +60,8 @@ class RankMixture:
         before = jnp.matmul(weights, np.triu(np.ones((dim, dim + 1), "f"), 1), precision="highest")
         row = jnp.arange(len(queries))
         start = row * (dim + 1)
-        factor = bisect(before.ravel(), start, jnp.int32(dim), uniform[1] * before[:, -1]) - start
+        drawn, last = uniform[1] * before[:, -1], start + (dim - 1)
+        factor = bisect(before.ravel(), start, last, drawn, stride=first_stride(dim)) - start
         from_top = take(queries.ravel(), row * dim + factor) > 0
         place = jnp.where(from_top, rank, num_items - 1 - rank)
         negatives = state.order.at[factor, place].get(mode="promise_in_bounds").T
@@ -78,17 +81,16 @@ class RankMixture:
         return log_first + jax.nn.logsumexp(log_factor[:, None] - rank / self.mean_rank, axis=-1)
 
 
-def _descending_order(factors: jax.Array) -> jax.Array:
+def _descending_order(standardised: jax.Array) -> jax.Array:
     """Each row's positions by falling value.
 
     Sorting plain integers is four times faster than `argsort` on a CPU, so each holds a position in
-    its low bits and the value in the rest. That splits a row's range into 2^31 / num_items steps,
-    within which items go by position.
+    its low bits and the value in the rest. That leaves about 2^31 / num_items levels, within which
+    items go by position. They are finest where most items lie.
     """
-    num_items = factors.shape[1]
+    num_items = standardised.shape[1]
     bits = (num_items - 1).bit_length()
-    high, low = factors.max(axis=1, keepdims=True), factors.min(axis=1, keepdims=True)
-    steps = 2 ** min(23, 31 - bits) - 1
-    step = ((high - factors) / (high - low + 1e-30) * steps).astype(jnp.int32)
-    packed = step << bits | jnp.arange(num_items, dtype=jnp.int32)
+    share = 0.5 - 0.5 * standardised / (2 + jnp.abs(standardised))
+    level = (share * (2 ** min(23, 31 - bits) - 1)).astype(jnp.int32)
+    packed = level << bits | jnp.arange(num_items, dtype=jnp.int32)
     return lax.sort(packed, is_stable=False) & (2**bits - 1)

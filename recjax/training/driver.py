@@ -109,8 +109,8 @@ def train(
                 stop = min(first + _BLOCKS_PER_CALL, end)
                 blocks = np.array([first, stop, total], np.int32)
                 state, sums = run_blocks(learner, state, sampler_state, words, blocks)
-                for name, value in jax.device_get(sums).items():
-                    record[name] += float(value) / plan.blocks
+                for name, values in zip(record, np.asarray(sums, np.float64), strict=True):
+                    record[name] += values.mean() / (plan.blocks * plan.steps)
                 if not all(map(math.isfinite, record.values())):
                     raise _diverged(f"in epoch {epoch}")
                 bar.update(stop / plan.blocks - bar.n)

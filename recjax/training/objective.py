@@ -35,6 +35,10 @@ class Objective(Protocol):
     STATS: ClassVar[tuple[str, ...]]
     """The names of the numbers that `loss` reports."""
 
+    @property
+    def stats_size(self) -> int:
+        """How many values of each of them a step reports."""
+
     def refresh(self, params: Params) -> Any:
         """State that is too costly to compute at each step, such as a sampler's."""
 
@@ -43,8 +47,8 @@ class Objective(Protocol):
 
     def loss(
         self, vectors: dict[str, jax.Array], dense: dict[str, Any], inputs: Any, progress: jax.Array
-    ) -> tuple[jax.Array, dict[str, jax.Array]]:
-        """What to minimise, and named arrays whose means over an epoch go into the history.
+    ) -> tuple[jax.Array, jax.Array]:
+        """What to minimise, and the `STATS` as `[len(STATS), stats_size]`, to be averaged.
 
         Args:
             vectors: For each table, the rows that the batch named, `[..., d]`.

@@ -10,6 +10,7 @@ import optax
 from jax import lax
 
 from recjax import indexing
+from recjax.training.keys import GENERATOR
 from recjax.training.objective import Batch, Objective, Params
 from recjax.training.optimizers import TableOptimizer
 
@@ -46,7 +47,7 @@ class Learner:
 
     def step(
         self, state: TrainState, batch: Batch, progress: jax.Array
-    ) -> tuple[TrainState, dict[str, jax.Array]]:
+    ) -> tuple[TrainState, jax.Array]:
         """One update, whose cost follows the batch and not the tables. The rate falls linearly."""
         tables, dense = dict(state.params.tables), state.params.dense
         vectors = {name: _gather(tables[name], rows) for name, rows in batch.rows.items()}
@@ -84,7 +85,7 @@ def run_blocks(
     blocks: jax.Array,
     *,
     steps: int,
-) -> tuple[TrainState, dict[str, jax.Array]]:
+) -> tuple[TrainState, jax.Array]:
     """Runs blocks of `steps` steps. A block's batches are drawn at once, which is much faster.
 
     Args:
@@ -96,20 +97,22 @@ def run_blocks(
         steps: The steps of a block.
 
     Returns:
-        The new state, and the objective's numbers summed over the blocks.
+        The new state, and the objective's numbers summed over the steps.
     """
-    first, stop, total = blocks
+    objective = learner.objective
+    key = jax.random.wrap_key_data(seed, impl=GENERATOR)
 
-    def block(number: jax.Array, carry: tuple[TrainState, Any]) -> tuple[TrainState, Any]:
-        state, sums = carry
-        # Philox compiles and runs in less than half the time of the default generator.
-        key = jax.random.fold_in(jax.random.wrap_key_data(seed, impl="philox4x32"), number)
-        batches = learner.objective.draw(key, state.params, sampler_state, steps)
-        progress = (number + jnp.arange(steps) / steps) / total
-        state, stats = lax.scan(lambda s, x: learner.step(s, *x), state, (batches, progress))
-        return state, {name: sums[name] + values.mean() for name, values in stats.items()}
+    def block(number: jax.Array, carry: tuple[TrainState, jax.Array]) -> Any:
+        batches = objective.draw(jax.random.fold_in(key, number), carry[0].params, sampler_state, steps)
 
-    return lax.fori_loop(first, stop, block, (state, dict.fromkeys(learner.objective.STATS, 0.0)))
+        def step(carry: tuple[TrainState, jax.Array], batch: Batch) -> Any:
+            state, stats = learner.step(carry[0], batch, number / blocks[2])
+            return (state, carry[1] + stats), None
+
+        return lax.scan(step, carry, batches)[0]
+
+    sums = jnp.zeros((len(objective.STATS), objective.stats_size))
+    return lax.fori_loop(blocks[0], blocks[1], block, (state, sums))
 
 
 def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
