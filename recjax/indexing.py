@@ -13,6 +13,14 @@ def take(array: jax.Array, indices: jax.Array) -> jax.Array:
     return jnp.asarray(array).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def take_rows(table: jax.Array, rows: jax.Array) -> jax.Array:
+    """`table[rows]` for a table of vectors, read once however often it is used."""
+    # On a CPU, XLA copies rows number by number unless arithmetic is fused with the gather, hence
+    # the product with one. The barrier stops it from gathering again in each consumer, which would
+    # also force a copy of the whole table before an update.
+    return lax.optimization_barrier(take(table, rows) * (rows >= 0)[..., None])
+
+
 def add(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
     """`array` with `values` added at `indices`. Repeated indices add up."""
     return array.at[indices].add(values, mode="promise_in_bounds", wrap_negative_indices=False)

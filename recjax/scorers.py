@@ -1,4 +1,6 @@
-"""Scores from query and item vectors, in full float32 precision on every backend."""
+"""Scores from query and item vectors."""
+
+from typing import Any
 
 import chex
 import jax
@@ -7,6 +9,7 @@ import jax.numpy as jnp
 __all__ = ["dot", "dot_all"]
 
 
+@jax.custom_jvp
 def dot(queries: jax.Array, items: jax.Array) -> jax.Array:
     """The matrix factorisation score of each query with its own items (Rendle et al. 2009).
 
@@ -18,11 +21,20 @@ def dot(queries: jax.Array, items: jax.Array) -> jax.Array:
         Scores, `[..., n]`.
     """
     chex.assert_shape(items, (*queries.shape[:-1], None, queries.shape[-1]))
-    return jnp.einsum("...d,...nd->...n", queries, items, precision="highest")
+    return jnp.einsum("...d,...nd->...n", queries, items)
+
+
+@dot.defjvp
+def _dot_jvp(inputs: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> Any:
+    # The product rule, spelled so that the items' gradient is a broadcast. That fuses with the
+    # update, where the matrix product that JAX would derive costs two more passes over the rows.
+    queries, items = inputs
+    tangent = jnp.einsum("...d,...nd->...n", tangents[0], items)
+    return dot(queries, items), tangent + jnp.sum(queries[..., None, :] * tangents[1], axis=-1)
 
 
 def dot_all(queries: jax.Array, factors: jax.Array) -> jax.Array:
-    """The score of each query with every item.
+    """The score of each query with every item, in full float32 precision on every backend.
 
     Args:
         queries: Query vectors, `[..., d]`.

@@ -98,7 +98,7 @@ class BPR:
         num_users, num_items = feedback.likes.shape
         num_likes = feedback.likes.nnz
         positives, negatives = settings.several("per_user", self.per_user, 2)
-        batch_size = self.batch_size or min(max(num_likes // 400, 256), 16384)
+        batch_size = self.batch_size or min(max(num_likes // 300, 256), 16384)
         steps = math.ceil(num_likes / batch_size)
         blocks = math.ceil(steps / _STEPS_PER_BLOCK)
         plan = training.Plan(

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from jax import lax
 
 from recjax import losses, scorers, seen
-from recjax.indexing import take
+from recjax.indexing import take, take_rows
 from recjax.training import Batch, Params
 
 _STATIC = {"static": True}
@@ -70,7 +70,7 @@ class Pairwise:
         users = take(self.visits, _below(bits[0], len(self.visits)))
         start, size = self.likes.span(users)
         positives = take(self.likes.items, start + _below(bits[1:], size)).T
-        queries = take(params.tables["user"], users)
+        queries = take_rows(params.tables["user"], users)
         negatives, _ = self.sampler_sample(negative_key, state, queries, self.negatives)
         unseen = ~seen.contains(self.seen, users, negatives)
         items = jnp.concatenate([positives, negatives], axis=1)

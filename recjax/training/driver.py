@@ -90,8 +90,8 @@ def train(
         initial = pool.submit(start)
         if plan.epochs:
             refresh, run = steps.trace(learner, shapes, plan.steps)
-            refreshing = pool.submit(refresh.lower().compile)
-            run_blocks = run.lower().compile()
+            refreshing = pool.submit(steps.compiled, refresh.lower())
+            run_blocks = steps.compiled(run.lower())
         state = jax.device_put(learner.init(initial.result()), may_alias=False)
 
     history: list[dict[str, float]] = []

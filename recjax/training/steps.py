@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from recjax import indexing
+from recjax.indexing import take_rows
 from recjax.training.keys import GENERATOR
 from recjax.training.objective import Batch, Objective, Params
 from recjax.training.optimizers import TableOptimizer
@@ -50,7 +50,7 @@ class Learner:
     ) -> tuple[TrainState, jax.Array]:
         """One update, whose cost follows the batch and not the tables. The rate falls linearly."""
         tables, dense = dict(state.params.tables), state.params.dense
-        vectors = {name: _gather(tables[name], rows) for name, rows in batch.rows.items()}
+        vectors = {name: take_rows(tables[name], rows) for name, rows in batch.rows.items()}
         gradient = jax.grad(self.objective.loss, argnums=(0, 1), has_aux=True)
         (row_gradients, dense_gradients), stats = gradient(vectors, dense, batch.inputs, progress)
         table_states, dense_state = dict(state.tables), state.dense
@@ -62,13 +62,6 @@ class Learner:
             updates, dense_state = self.dense_optimizer.update(dense_gradients, dense_state, dense)
             dense = optax.apply_updates(dense, updates)
         return TrainState(Params(tables, dense), table_states, dense_state), stats
-
-
-def _gather(table: jax.Array, rows: jax.Array) -> jax.Array:
-    # On a CPU, XLA copies rows number by number unless arithmetic is fused with the gather, hence
-    # the product with one. The barrier stops it from gathering again in each consumer, which would
-    # also force a copy of the whole table before the update.
-    return lax.optimization_barrier(indexing.take(table, rows) * (rows >= 0)[..., None])
 
 
 @jax.jit
@@ -123,3 +116,14 @@ def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
     return refreshed, run_blocks.trace(
         learner, state, refreshed.out_info, seed, blocks, steps=steps
     )
+
+
+def compiled(program: jax.stages.Lowered) -> jax.stages.Compiled:
+    """Compiles a program, or finds it compiled."""
+    # On a CPU every kernel takes about as long to compile, and hoisting invariants out of the loops
+    # makes a dozen that save nothing. The two options cut a third of the wait at no cost in speed.
+    quick = {
+        "xla_disable_hlo_passes": "while-loop-invariant-code-motion",
+        "xla_backend_optimization_level": 2,
+    }
+    return program.compile(quick if jax.default_backend() == "cpu" else None)
