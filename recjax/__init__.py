@@ -16,7 +16,7 @@ def __getattr__(name: str) -> Any:
     api = importlib.import_module("recjax.api")
     if name not in api.__all__ and name != "__all__":
         raise AttributeError(f"module 'recjax' has no attribute {name!r}")
-    return getattr(api, name)
+    return globals().setdefault(name, getattr(api, name))
 
 
 def __dir__() -> list[str]:

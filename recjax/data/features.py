@@ -30,6 +30,8 @@ def read_features(
         note: Takes each line for the summary.
     """
     table = columns.with_header(sources.load(source, encoding=encoding), [id_name])
+    if table.frame.empty:
+        raise RecjaxError(f"{table.name} ({role}_features) has no rows.")
     names = [columns.plain(name) for name in table.frame.columns]
     place = names.index(columns.plain(id_name)) if columns.plain(id_name) in names else 0
     ids, codes = Vocabulary.encode(table.frame.iloc[:, place], from_text=table.is_text)

@@ -22,7 +22,7 @@ def read(
     user: Column | None = None,
     item: Column | None = None,
     rating: Column | Literal[False] | None = None,
-    like: float | None = None,
+    like: float | LikeRule | None = None,
     unrated: float | None = None,
     weight: Column | Literal[False] | None = None,
     time: Column | Sequence[Column] | Literal[False] | None = None,
@@ -44,6 +44,7 @@ def read(
         item: The column of item ids.
         rating: The column of ratings.
         like: The lowest rating that is a like. By default the median, or the higher of two values.
+            A fitted model's `rule` sets both this and `unrated`.
         unrated: A rating, such as 0, that marks an event with no rating.
         weight: The column of counts, hours or quantities. Negative values are returns.
         time: The column or columns of times, or `"row"` if the rows are in order.
@@ -84,11 +85,12 @@ def read(
     fields: dict[str, Any] = {}
     if places["rating"]:
         ratings = values.numbers(frame.iloc[:, places["rating"][0]], table.name)
-        rule = LikeRule.choose(ratings, _rating("like", like), _rating("unrated", unrated))
-        fields |= {"rating": ratings, "rule": rule}
+        if not isinstance(like, LikeRule):
+            like = LikeRule.choose(ratings, _rating("like", like), _rating("unrated", unrated))
+        fields |= {"rating": ratings, "rule": like}
         if missing := int(np.isnan(ratings).sum()):
             notes.append(f"{missing:,} events read have no rating, and count as likes.")
-    elif like is not None or unrated is not None:
+    elif not isinstance(like, LikeRule | None) or unrated is not None:
         raise RecjaxError(f"like= and unrated= need ratings. Name their column of {table.name}.")
     if places["weight"]:
         weights = values.numbers(frame.iloc[:, places["weight"][0]], table.name)

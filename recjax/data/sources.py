@@ -91,7 +91,7 @@ def _load_text(path: Path, separator: str | None, encoding: str | None) -> Table
     else:
         text = content.decode(encoding)
     if not text.strip():
-        raise RecjaxError(f"{path} is empty.")
+        return Table(pd.DataFrame(), str(path))
     with tempfile.TemporaryDirectory() as folder, _database() as database:
         # DuckDB wants UTF-8, and would take `*` or `[` in the user's file name for a pattern.
         copy = Path(folder, "table.csv")

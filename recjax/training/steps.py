@@ -96,7 +96,9 @@ def run_blocks(
     key = jax.random.wrap_key_data(seed, impl=GENERATOR)
 
     def block(number: jax.Array, carry: tuple[TrainState, jax.Array]) -> Any:
-        batches = objective.draw(jax.random.fold_in(key, number), carry[0].params, sampler_state, steps)
+        batches = objective.draw(
+            jax.random.fold_in(key, number), carry[0].params, sampler_state, steps
+        )
 
         def step(carry: tuple[TrainState, jax.Array], batch: Batch) -> Any:
             state, stats = learner.step(carry[0], batch, number / blocks[2])

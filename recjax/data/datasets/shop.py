@@ -9,12 +9,12 @@ from recjax.data.interactions import Interactions
 from recjax.data.reading import read
 from recjax.errors import check_whole
 
-_CATEGORY_SIZE = 50
+_CATEGORY_SIZE = 100
 _START = np.datetime64("2025-01-01T00:00:00")
 
 
 def synthetic(
-    num_users: int = 3000, num_items: int = 1000, num_events: int = 100_000, *, seed: int = 0
+    num_users: int = 3000, num_items: int = 2000, num_events: int = 100_000, *, seed: int = 0
 ) -> Interactions:
     """A seeded, synthetic shop. Results on it say nothing about real data.
 
@@ -47,18 +47,22 @@ def synthetic(
     activity = rng.lognormal(sigma=0.8, size=num_users)
     sizes = rng.multinomial(max(num_events - num_users, 0), activity / activity.sum()) + 1
     user = np.repeat(np.arange(num_users), sizes)[:num_events]
-    wanted = favourites[user, rng.integers(2, size=num_events)]
-    browsing = rng.random(num_events) < 0.25
-    low = np.where(browsing, 0, appeal[edges[wanted]])
-    high = np.where(browsing, appeal[-1], appeal[edges[wanted + 1]])
-    item = np.minimum(np.searchsorted(appeal, rng.uniform(low, high), "right"), num_items) - 1
-
-    # An item's sequel is the next one of its category, so a run of sequels counts upwards.
-    event = np.arange(num_events)
     follows = (rng.random(num_events) < 0.3) & (np.diff(user, prepend=-1) == 0)
-    origin = np.maximum.accumulate(np.where(follows, 0, event))
-    shelf = category[item[origin]]
-    item = edges[shelf] + (item[origin] - edges[shelf] + event - origin) % np.diff(edges)[shelf]
+    origin = np.maximum.accumulate(np.where(follows, 0, np.arange(num_events)))
+    steps = np.arange(num_events) - origin
+    pick = np.zeros(num_events, np.int64)
+    again = np.flatnonzero(~follows)
+    # Picks that lead to a repeat are drawn again a few times, which leaves repeats uncommon.
+    for _ in range(4):
+        wanted = favourites[user[again], rng.integers(2, size=len(again))]
+        browsing = rng.random(len(again)) < 0.25
+        low = np.where(browsing, 0, appeal[edges[wanted]])
+        high = np.where(browsing, appeal[-1], appeal[edges[wanted + 1]])
+        pick[again] = np.searchsorted(appeal[:-1], rng.uniform(low, high), "right") - 1
+        # An item's sequel is the next one of its category, so a run of sequels counts upwards.
+        shelf = category[pick[origin]]
+        item = edges[shelf] + (pick[origin] - edges[shelf] + steps) % np.diff(edges)[shelf]
+        again = pd.unique(origin[pd.Index(user << 32 | item).duplicated()])
 
     suits = (favourites[user] == shelf[:, None]).any(axis=1)
     opinion = 2.5 + 1.5 * suits + rng.normal(0, 0.5, num_items)[item]

@@ -1,0 +1,1 @@
+"""Launchers that reproduce figures. They are run from a checkout, and are not installed."""

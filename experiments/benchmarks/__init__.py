@@ -1,0 +1,1 @@
+"""recjax against implicit, Cornac and LightFM. `run` is the command."""

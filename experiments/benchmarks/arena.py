@@ -1,0 +1,78 @@
+"""One split on disk, the workers that train on it, and the one scorer of their lists."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+import recjax as rj
+
+ROOT = Path(__file__).parents[2]
+
+
+def peers_environment(folder: Path) -> Path:
+    """The Python of an environment that holds the peers. It is made at first use."""
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    requirements = Path(__file__).with_name("requirements.txt")
+    subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
+    return python
+
+
+def ndcg(lists: np.ndarray, test: sp.csr_array, num_relevant: np.ndarray) -> float:
+    """The mean NDCG of `[num_users, k]` item lists over the users who have relevant items."""
+    users = np.arange(len(lists)).repeat(lists.shape[1])
+    hits = (test[users, lists.ravel()].reshape(lists.shape) > 0) & (lists >= 0)
+    return float(np.asarray(rj.metrics.ndcg(hits, num_relevant))[num_relevant > 0].mean())
+
+
+class Arena:
+    """Runs any system on one split of likes, each time in a new process."""
+
+    def __init__(
+        self, folder: Path, split: tuple[rj.Interactions, ...], k: int, peers: Path, platform: str
+    ) -> None:
+        self.folder, self.k, self.peers, self.platform = folder, k, peers, platform
+        train, test = split
+        shape = (train.num_users, train.num_items)
+        user = train.users.rows(test.users.ids)[test.user]
+        item = train.items.rows(test.items.ids)[test.item]
+        known = (user >= 0) & (item >= 0)
+        self.train = _ones(train.user, train.item, shape)
+        self.test = _ones(user[known], item[known], shape)
+        # Items that nobody was trained on stay relevant, as misses.
+        first = np.unique(test.pair_keys(), return_index=True)[1]
+        self.num_relevant = np.bincount(user[first][user[first] >= 0], minlength=shape[0])
+        folder.mkdir(parents=True)
+        sp.save_npz(folder / "train.npz", self.train, compressed=False)
+        sp.save_npz(folder / "test.npz", self.test, compressed=False)
+
+    def run(self, system: str, settings: dict[str, Any], *, serve: bool = False) -> dict[str, Any]:
+        """Fits once and returns the measurements with the NDCG."""
+        ours = system.startswith("recjax")
+        python, worker = (sys.executable, "ours") if ours else (self.peers, "peers")
+        # implicit asks for single-threaded BLAS, and uses the cores itself.
+        environment = {"JAX_PLATFORMS": self.platform} if ours else {"OPENBLAS_NUM_THREADS": "1"}
+        job = {"system": system, "settings": settings, "k": self.k, "serve": serve}
+        request = json.dumps({**job, "folder": str(self.folder)})
+        command = [str(python), "-m", f"experiments.benchmarks.{worker}", request]
+        done = subprocess.run(
+            command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise rj.RecjaxError(f"{system} failed with {settings}:\n{done.stderr}")
+        measured = json.loads((self.folder / "measured.json").read_text())
+        score = ndcg(np.load(self.folder / "lists.npy"), self.test, self.num_relevant)
+        print(f"{system} {settings}: {score:.4f} in {measured['seconds']:.2f} s", file=sys.stderr)
+        return {**job, "epochs": settings.get("epochs"), "ndcg": score, **measured}
+
+
+def _ones(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
+    coordinates = (user.astype(np.int32), item.astype(np.int32))
+    return sp.coo_array((np.ones(len(user), bool), coordinates), shape).tocsr().astype(np.float32)

@@ -1,0 +1,58 @@
+"""What a worker process is given and what it returns. It needs NumPy and SciPy alone."""
+
+import functools
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+DIM = 64
+
+
+class Job(NamedTuple):
+    """One fit, with users x items matrices to train and test on, and the length of a list."""
+
+    system: str
+    settings: dict[str, Any]
+    train: sp.csr_matrix
+    test: sp.csr_matrix
+    k: int
+    serve: bool
+
+
+def work(run: Callable[[Job], tuple[np.ndarray, dict[str, Any]]]) -> None:
+    """Runs the job on the command line. Writes each user's top items and the measurements."""
+    request = json.loads(sys.argv[1])
+    folder = Path(request.pop("folder"))
+    train, test = (sp.csr_matrix(sp.load_npz(folder / f"{part}.npz")) for part in ("train", "test"))
+    lists, measured = run(Job(train=train, test=test, **request))
+    np.save(folder / "lists.npy", lists)
+    (folder / "measured.json").write_text(json.dumps(measured))
+
+
+def timed(function: Callable[[], Any]) -> tuple[Any, float]:
+    began = time.perf_counter()
+    result = function()
+    return result, time.perf_counter() - began
+
+
+def serving_times(
+    everyone: Callable[[], Any], evaluate: Callable[[], Any], one: Callable[[int], Any]
+) -> dict[str, float]:
+    """Median seconds of the serving operations, each after a first call that is not timed."""
+
+    def median(function: Callable[[int], Any], repeats: int) -> float:
+        times = [timed(functools.partial(function, n))[1] for n in range(repeats + 1)]
+        return statistics.median(times[1:])
+
+    return {
+        "recommend_all": median(lambda _: everyone(), 3),
+        "evaluate": median(lambda _: evaluate(), 3),
+        "recommend_one": median(one, 300),
+    }

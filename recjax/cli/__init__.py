@@ -1,0 +1,1 @@
+"""The `recjax` command. Results go to standard output, progress to standard error."""

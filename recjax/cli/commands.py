@@ -1,0 +1,86 @@
+"""The commands, each a function of its flags."""
+
+import dataclasses
+import time
+
+from absl.flags import FlagValues
+
+import recjax as rj
+from recjax.cli import inputs, output
+from recjax.cli.output import tell
+from recjax.data.id_lists import read_item_ids
+from recjax.models import MODELS
+
+
+def compare(flags: FlagValues) -> None:
+    configs = {name: inputs.config(name, []) for name in flags.models or MODELS}
+    data = rj.datasets.synthetic() if flags.data is None else inputs.events(flags.data, flags)
+    tell(data)
+    train, test, description = _held_out(data, flags.seed)
+    reports, seconds = {}, {}
+    for name, config in configs.items():
+        began = time.perf_counter()
+        model = rj.fit(config, train, seed=flags.seed)
+        seconds[name] = time.perf_counter() - began
+        tell(f"Fitted {name} in {seconds[name]:.1f} s.")
+        reports[name] = rj.evaluate(model, test, flags.k, exclude_seen=flags.exclude_seen)
+    comparison = rj.compare(reports)
+    print(
+        f"{data.name}: trained on {len(train):,} events, tested on {len(test):,} ({description})."
+    )
+    print(dataclasses.replace(comparison, table=comparison.table.assign(seconds=seconds)))
+    print(*next(iter(reports.values())).notes(), sep="\n")
+
+
+def _held_out(data: rj.Interactions, seed: int) -> tuple[rj.Interactions, rj.Interactions, str]:
+    if data.time is not None:
+        train, test = rj.split.leave_last_out(data)
+        if len(test):
+            return train, test, "what each user did last"
+    train, test = rj.split.random(data, seed=seed)
+    if not len(test):
+        raise rj.RecjaxError(f"No user of {data.name} has two items, so nothing can be held out.")
+    return train, test, "a random fifth of each user's items"
+
+
+def fit(flags: FlagValues) -> None:
+    config = inputs.config(flags.model, flags.set)
+    sources = [flags.data, flags.validation, flags.user_features, flags.item_features]
+    output.check_target(flags.out, sources)
+    train = inputs.events(flags.data, flags)
+    tell(train)
+    validation = inputs.events(flags.validation, flags, train.rule) if flags.validation else None
+    began = time.perf_counter()
+    rj.fit(config, train, validation=validation, seed=flags.seed).save(flags.out)
+    tell(f"Fitted {flags.model} in {time.perf_counter() - began:.1f} s and saved {flags.out}.")
+
+
+def recommend(flags: FlagValues) -> None:
+    model, filters = _serving(flags)
+    lists = model.recommend(flags.users, flags.k, exclude_seen=flags.exclude_seen, **filters)
+    if cold := lists["user"][lists["source"] == "popular"].nunique():
+        tell(f"{cold:,} users are unknown or have no likes, and got the most popular items.")
+    output.write_lists(lists, flags.out, escape_formulas=flags.escape_formulas)
+
+
+def similar(flags: FlagValues) -> None:
+    model, filters = _serving(flags)
+    lists = model.similar_items(flags.items, flags.k, **filters)
+    output.write_lists(lists, flags.out, escape_formulas=flags.escape_formulas)
+
+
+def _serving(flags: FlagValues) -> tuple[rj.Recommender, dict[str, list[object]]]:
+    output.check_format(flags.out)
+    output.check_target(flags.out, [flags.model_file, flags.allow, flags.deny])
+    model = rj.load(flags.model_file)
+    paths = {"allow": flags.allow, "deny": flags.deny}
+    return model, {
+        name: read_item_ids(p, model.items) for name, p in paths.items() if p is not None
+    }
+
+
+def evaluate(flags: FlagValues) -> None:
+    model = rj.load(flags.model_file)
+    test = inputs.events(flags.data, flags, model.rule)
+    tell(test)
+    print(rj.evaluate(model, test, flags.k, exclude_seen=flags.exclude_seen))

@@ -1,0 +1,126 @@
+"""The flags, and which command takes which."""
+
+import textwrap
+from typing import NamedTuple
+
+from absl import flags
+
+from recjax.errors import RecjaxError, unknown_name
+
+
+class Command(NamedTuple):
+    summary: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+
+
+COLUMN_FLAGS = ("user", "item", "rating", "weight", "time", "context")
+PLAIN_READ_FLAGS = ("like", "unrated", "time_format", "user_features", "item_features", "encoding")
+_READ = COLUMN_FLAGS + PLAIN_READ_FLAGS
+_LISTS = ("k", "allow", "deny", "out", "escape_formulas")
+COMMANDS = {
+    "compare": Command(
+        "Split the data, fit each model and print their scores side by side.",
+        (),
+        ("data", "models", "k", "exclude_seen", "seed", *_READ),
+    ),
+    "fit": Command(
+        "Train a model on all of the data and save it.",
+        ("data", "out"),
+        ("model", "set", "validation", "seed", *_READ),
+    ),
+    "recommend": Command(
+        "List the best items for each user.", ("model_file",), ("users", "exclude_seen", *_LISTS)
+    ),
+    "similar": Command("List the nearest items to each item.", ("model_file",), ("items", *_LISTS)),
+    "evaluate": Command(
+        "Score a saved model on held-out events.",
+        ("model_file", "data"),
+        ("k", "exclude_seen", *_READ),
+    ),
+}
+
+
+def _define() -> flags.FlagValues:
+    values = flags.FlagValues()
+    text = {
+        "data": "The file of events. Without it, compare uses the built-in synthetic shop.",
+        "validation": "A file of events that decide when to stop. It is read like --data.",
+        "model_file": "A model that fit saved.",
+        "out": "The file to write. Lists go to .csv, .tsv, .jsonl or .parquet, else to the screen.",
+        "allow": "A file of the only item ids to list: one a line, or a table with an item column.",
+        "deny": "A file of item ids never to list, like --allow.",
+        "user": "The column of user ids: a name, or a position from 0.",
+        "item": "The column of item ids.",
+        "rating": "The column of ratings; false to ignore one.",
+        "weight": "The column of counts or quantities; false to ignore one.",
+        "time": "The columns of times; row if the rows are in order; false to ignore one.",
+        "context": "Further columns to keep with each event.",
+        "time_format": "How times are spelled, such as %d/%m/%Y.",
+        "user_features": "A file with a row for each user.",
+        "item_features": "A file with a row for each item.",
+        "encoding": "The encoding of text that is not UTF-8, UTF-16 or Windows-1252.",
+    }
+    for name, description in text.items():
+        flags.DEFINE_string(name, None, description, values)
+    flags.DEFINE_string("model", "bpr", "The model's name.", values)
+    flags.DEFINE_list("models", None, "The models' names; by default all.", values)
+    flags.DEFINE_multi_string("set", [], "A model setting, as dim=128. Repeat it for more.", values)
+    flags.DEFINE_list("users", None, "User ids, separated by commas; by default all.", values)
+    flags.DEFINE_list("items", None, "Item ids, separated by commas; by default all.", values)
+    flags.DEFINE_integer("k", 10, "The length of a list.", lower_bound=1, flag_values=values)
+    flags.DEFINE_integer("seed", 0, "The random seed.", lower_bound=0, flag_values=values)
+    flags.DEFINE_float("like", None, "The lowest rating that is a like.", flag_values=values)
+    flags.DEFINE_float("unrated", None, "A rating that means: not rated.", flag_values=values)
+    flags.DEFINE_bool("exclude_seen", True, "Leave out the items that a user has seen.", values)
+    flags.DEFINE_bool(
+        "escape_formulas",
+        True,
+        "Put ' before ids that a spreadsheet would run as formulas.",
+        values,
+    )
+    return values
+
+
+def parse(command: str, arguments: list[str]) -> flags.FlagValues:
+    """The flags of one command. Any that it would ignore is refused."""
+    if command not in COMMANDS:
+        raise unknown_name("command", command, COMMANDS)
+    _, required, optional = COMMANDS[command]
+    values = _define()
+    try:
+        extra = values([command, *arguments])[1:]
+        foreign = [name for name in values if values[name].present]
+    except flags.UnrecognizedFlagError as error:
+        extra, foreign = [], [error.flagname]
+    except flags.Error as error:
+        raise RecjaxError(str(error)) from error
+    for name in foreign:
+        if name not in required + optional:
+            valid = (f"--{flag}" for flag in required + optional)
+            raise unknown_name(f"{command} flag", f"--{name}", valid)
+    if extra:
+        raise RecjaxError(f"Unexpected argument {extra[0]!r}. Flags look like --data=FILE.")
+    for name in required:
+        if not values[name].value:
+            raise RecjaxError(f"{command} needs --{name}=FILE. {values[name].help}")
+    return values
+
+
+def usage(command: str | None) -> str:
+    """The help text of one command, or the list of commands."""
+    if command not in COMMANDS:
+        lines = [f"  {name:<11}{entry.summary}" for name, entry in COMMANDS.items()]
+        more = "`recjax COMMAND --help` lists a command's flags."
+        return "\n".join(["Usage: recjax COMMAND [flags]", "", *lines, "", more])
+    summary, required, optional = COMMANDS[command]
+    values = _define()
+    needed = "".join(f" --{name}=FILE" for name in required)
+    lines = [f"Usage: recjax {command}{needed} [flags]", "", summary, ""]
+    for name in required + optional:
+        flag = values[name]
+        default = "" if flag.default in (None, []) else f" Default: {str(flag.default).lower()}."
+        description = (flag.help or "").partition(";\n")[0]  # absl appends to a repeatable flag's
+        line = f"  --{name:<17}{description}{default}"
+        lines.append(textwrap.fill(line, 100, subsequent_indent=" " * 21))
+    return "\n".join(lines)
