@@ -13,8 +13,12 @@ from jax import lax
 from recjax import ranking, scorers, seen
 from recjax.errors import DivergenceError
 
-SCORES_PER_BLOCK = 2**22
 _FEW = 4
+
+
+def block_size(num_items: int) -> int:
+    """How many queries to score at once: about as many as keep their scores in a CPU's cache."""
+    return int(np.clip(2 ** np.floor(np.log2(2**22 / num_items)), 16, 256))
 
 
 class Ranker:
@@ -28,7 +32,7 @@ class Ranker:
         if not largest[0] * largest[1] * items.shape[1] < 1e38:
             raise DivergenceError("The model's weights give NaN or infinite scores. Fit it again.")
         self.queries, self.items = queries, items
-        self._block = int(np.clip(2 ** np.floor(np.log2(SCORES_PER_BLOCK / len(items))), 16, 256))
+        self._block = block_size(len(items))
 
     @functools.cached_property
     def _factors(self) -> jax.Array:

@@ -90,17 +90,19 @@ def parse(command: str, arguments: list[str]) -> flags.FlagValues:
     values = _define()
     try:
         extra = values([command, *arguments])[1:]
-        foreign = [name for name in values if values[name].present]
+        given = [name for name in values if values[name].present]
     except flags.UnrecognizedFlagError as error:
-        extra, foreign = [], [error.flagname]
+        extra, given = [], [error.flagname]
     except flags.Error as error:
         raise RecjaxError(str(error)) from error
-    for name in foreign:
+    for name in given:
         if name not in required + optional:
             valid = (f"--{flag}" for flag in required + optional)
             raise unknown_name(f"{command} flag", f"--{name}", valid)
     if extra:
         raise RecjaxError(f"Unexpected argument {extra[0]!r}. Flags look like --data=FILE.")
+    if values.data is None and (unused := set(given) & set(_READ)):
+        raise RecjaxError(f"--{min(unused)} describes a file, so it needs --data.")
     for name in required:
         if not values[name].value:
             raise RecjaxError(f"{command} needs --{name}=FILE. {values[name].help}")

@@ -46,24 +46,38 @@ def with_header(table: Table, named: Iterable[object]) -> Table:
     """
     if table.has_header:
         return table
-    frame = table.frame.apply(lambda column: column.str.strip())
-    frame = frame.mask(frame == "")
+    cells = table.frame.apply(lambda column: column.str.strip())
+    frame = cells.mask(cells == "")
     frame = frame[frame.notna().any(axis=1)]
-    table = dataclasses.replace(table, has_header=True)
-    known = {plain(name) for name in named if isinstance(name, str)}.union(*USUAL_NAMES.values())
-    top = frame.head(_ROWS_ABOVE_HEADER)
-    filled = top.notna().sum(axis=1).tolist()
-    matches = [len({plain(cell) for cell in row} & known) for row in top.to_numpy()]
-    # A title fills a single cell. One known word further down may be an id, such as `book`.
-    first = next((row for row, count in enumerate(filled) if count > 1), 0)
-    if max(matches, default=0) > 1:
-        header = matches.index(max(matches))
-    elif len(top) and (matches[first] or _heads_numbers(top.iloc[first:])):
-        header = first
+    known = {plain(name) for name in named if isinstance(name, str)}
+    header = _header_row(frame.head(_ROWS_ABOVE_HEADER), known)
+    if header is None:
+        names = list(range(frame.shape[1]))
     else:
-        return dataclasses.replace(table, frame=frame.set_axis(range(frame.shape[1]), axis=1))
-    names = [place if pd.isna(cell) else cell for place, cell in enumerate(top.iloc[header])]
-    return dataclasses.replace(table, frame=frame.iloc[header + 1 :].set_axis(names, axis=1))
+        top, frame = frame.iloc[header], frame.iloc[header + 1 :]
+        names = [place if pd.isna(cell) else cell for place, cell in enumerate(top)]
+        spilled = frame.iloc[:, cells.loc[top.name].count() :].notna().any(axis=1)
+        if spilled.any():
+            raise RecjaxError(
+                f"{table.name}, row {spilled.idxmax()} has more cells than the header. Put quotes "
+                "around any value that holds the separator."
+            )
+        # Files that were joined end to end repeat their header.
+        again = (frame.loc[:, top.notna()] == top.dropna()).fillna(False).all(axis=1)
+        frame = frame[~again] if again.any() else frame
+    return dataclasses.replace(table, frame=frame.set_axis(names, axis=1), has_header=True)
+
+
+def _header_row(top: pd.DataFrame, named: set[str]) -> int | None:
+    """The row with the most known names. A lone usual name may be an id, such as `book`."""
+    known = named.union(*USUAL_NAMES.values())
+    words = [{plain(cell) for cell in row} for row in top.to_numpy()]
+    matches = [len(row & known) for row in words]
+    if max(matches, default=0) > 1:
+        return matches.index(max(matches))
+    # A title fills a single cell.
+    first = next((row for row, count in enumerate(top.count(axis=1)) if count > 1), 0)
+    return first if words and (words[first] & named or _heads_numbers(top.iloc[first:])) else None
 
 
 def _heads_numbers(rows: pd.DataFrame) -> bool:

@@ -29,7 +29,9 @@ def read_features(
         encoding: The encoding of a text file.
         note: Takes each line for the summary.
     """
-    table = columns.with_header(sources.load(source, encoding=encoding), [id_name])
+    table = columns.with_header(
+        sources.load(source, encoding=encoding), [id_name, "id", *columns.USUAL_NAMES[role]]
+    )
     if table.frame.empty:
         raise RecjaxError(f"{table.name} ({role}_features) has no rows.")
     names = [columns.plain(name) for name in table.frame.columns]

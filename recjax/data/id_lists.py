@@ -8,6 +8,8 @@ from recjax.data import columns, sources
 from recjax.data.ids import Vocabulary
 from recjax.errors import RecjaxError
 
+_NAMES = columns.USUAL_NAMES["item"] | {"id"}
+
 
 def read_item_ids(source: Any, catalogue: Vocabulary) -> list[Any]:
     """The ids in a file that has one a line, all on one line, or a column with a usual item name."""
@@ -19,7 +21,7 @@ def read_item_ids(source: Any, catalogue: Vocabulary) -> list[Any]:
     elif table.frame.shape[1] == 1:
         ids = _cells(table.frame.iloc[:, 0])
     else:
-        frame = columns.with_header(table, ["id"]).frame
+        frame = columns.with_header(table, _NAMES).frame
         named = [place for place, name in enumerate(frame) if _names_items(name)]
         if len(named) > 1:
             raise RecjaxError(f"{table.name} has several columns that may hold items. Keep one.")
@@ -38,4 +40,4 @@ def _cells(column: pd.Series) -> list[Any]:
 
 
 def _names_items(name: object) -> bool:
-    return columns.plain(name) in columns.USUAL_NAMES["item"] | {"id"}
+    return columns.plain(name) in _NAMES

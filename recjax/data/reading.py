@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from recjax.data import columns, sources, values
 from recjax.data.columns import Column
@@ -72,15 +73,11 @@ def read(
     roles = (f"{role}={frame.columns[place]!r}" for role in places for place in places[role])
     notes = [f"Columns: {', '.join(roles)}."]
 
-    users, user_rows = Vocabulary.encode(frame.iloc[:, places["user"][0]], from_text=table.is_text)
-    items, item_rows = Vocabulary.encode(frame.iloc[:, places["item"][0]], from_text=table.is_text)
-    kept = (user_rows >= 0) & (item_rows >= 0)
-    if not kept.any():
+    frame, events = _with_ids(frame, places, table.is_text)
+    if not len(events):
         raise RecjaxError(f"No row of {table.name} has both a user and an item.")
-    events = Interactions(users, items, user_rows, item_rows)
-    if not kept.all():
-        notes.append(f"Left out {int((~kept).sum()):,} rows with no user or no item.")
-        events, frame = events.take(kept), frame[kept]
+    if left_out := len(table.frame) - len(events):
+        notes.append(f"Left out {left_out:,} rows with no user or no item.")
 
     fields: dict[str, Any] = {}
     if places["rating"]:
@@ -117,6 +114,19 @@ def read(
             )
     name = table.name if table.name != sources.IN_MEMORY else "events"
     return dataclasses.replace(events, name=name, notes=tuple(notes), **fields)
+
+
+def _with_ids(
+    frame: pd.DataFrame, places: dict[str, list[int]], from_text: bool
+) -> tuple[pd.DataFrame, Interactions]:
+    """The rows that have a user and an item, and their events."""
+    users, user = Vocabulary.encode(frame.iloc[:, places["user"][0]], from_text=from_text)
+    items, item = Vocabulary.encode(frame.iloc[:, places["item"][0]], from_text=from_text)
+    kept = (user >= 0) & (item >= 0)
+    if kept.all():
+        return frame, Interactions(users, items, user, item)
+    # The ids are typed again, so that a row such as `Total` does not turn the others into text.
+    return _with_ids(frame[kept], places, from_text)
 
 
 def _places(table: sources.Table, chosen: dict[str, Any]) -> dict[str, list[int]]:

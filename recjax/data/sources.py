@@ -1,16 +1,15 @@
 """Files and in-memory tables as pandas frames. Formats are the libraries' job."""
 
 import dataclasses
-import gzip
+import glob
 import os
-import tempfile
+import re
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import duckdb
 import numpy as np
 import pandas as pd
@@ -18,12 +17,11 @@ import pyarrow as pa
 import python_calamine
 import scipy.sparse as sp
 
+from recjax.data import delimited
 from recjax.data.ids import as_text
 from recjax.errors import RecjaxError
 
 IN_MEMORY = "the table"
-# Single-byte encodings cannot be told apart reliably, so any other has to be named.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _UNREADABLE = (
     OSError,
     EOFError,
@@ -80,37 +78,6 @@ def load(source: Any, *, separator: str | None = None, encoding: str | None = No
     return _numbered(frame, IN_MEMORY)
 
 
-def _load_text(path: Path, separator: str | None, encoding: str | None) -> Table:
-    """Opens delimited text, whose separator is sniffed unless it is given."""
-    content = _bytes(path)
-    if encoding is None:
-        match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
-        if match is None:
-            raise RecjaxError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Pass encoding=.")
-        text = str(match)
-    else:
-        text = content.decode(encoding)
-    if not text.strip():
-        return Table(pd.DataFrame(), str(path))
-    with tempfile.TemporaryDirectory() as folder, _database() as database:
-        # DuckDB wants UTF-8, and would take `*` or `[` in the user's file name for a pattern.
-        copy = Path(folder, "table.csv")
-        copy.write_text(text, encoding="utf-8", newline="")
-        del content, text
-        cells = _cells(database, copy, separator)
-        if cells.num_columns == 1 and separator is None and "::" in str(cells[0][-1]):
-            cells = _cells(database, copy, "::")
-    return _numbered(_from_arrow(cells), str(path), is_text=True)
-
-
-def _cells(database: duckdb.DuckDBPyConnection, path: Path, separator: str | None) -> pa.Table:
-    dialect = {} if separator is None else {"sep": separator, "quotechar": ""}
-    # With no comment character, an id that starts with `#` is kept.
-    options: dict[str, Any] = {"header": False, "all_varchar": True, "comment": "", **dialect}
-    cells = pa.table(database.read_csv(str(path), null_padding=True, skiprows=0, **options))
-    return cells
-
-
 def _load_file(path: Path, separator: str | None, encoding: str | None) -> Table:
     if not path.is_file():
         raise RecjaxError(f"{path} is a folder." if path.is_dir() else f"There is no file {path}.")
@@ -120,34 +87,26 @@ def _load_file(path: Path, separator: str | None, encoding: str | None) -> Table
             frame = pd.read_parquet(path, dtype_backend="pyarrow")
             return dataclasses.replace(load(frame), name=str(path))
         if kind in (".jsonl", ".ndjson", ".json"):
-            with _database() as database:
-                cells = pa.table(database.read_json(str(path), sample_size=-1))
+            with delimited.database() as database:
+                cells = pa.table(database.read_json(glob.escape(str(path)), sample_size=-1))
             return _numbered(_from_arrow(cells), str(path))
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _numbered(_largest_sheet(path), str(path), is_text=True)
-        return _load_text(path, separator, encoding)
+        cells = delimited.cells(path, separator, encoding)
+        return _numbered(_from_arrow(cells), str(path), is_text=True)
     except _UNREADABLE as error:
-        cause = " ".join(str(error).split("\n\n")[0].split("Possible")[0].split())
+        # DuckDB goes on to list its own options, which the user cannot set.
+        cause = " ".join(re.split(r'\n\n|Possible|when sniffing file "', str(error))[0].split())[
+            :300
+        ]
         raise RecjaxError(f"Cannot read {path}: {cause}") from error
 
 
 def _largest_sheet(path: Path) -> pd.DataFrame:
-    book = python_calamine.CalamineWorkbook.from_path(path)
-    sheet = max(map(book.get_sheet_by_name, book.sheet_names), key=lambda sheet: sheet.height)
-    rows = sheet.to_python(skip_empty_area=False)
-    return pd.DataFrame([[as_text(cell) or None for cell in row] for row in rows], dtype="string")
-
-
-def _bytes(path: Path) -> bytes:
-    content = path.read_bytes()
-    return gzip.decompress(content) if path.suffix.lower() == ".gz" else content
-
-
-def _database() -> duckdb.DuckDBPyConnection:
-    never_fetch = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    database = duckdb.connect(config=dict(never_fetch))
-    database.execute("SET enable_progress_bar = false")
-    return database
+    sheets = pd.read_excel(
+        path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+    )
+    return max(sheets.values(), key=len).map(as_text).astype("string")
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:

@@ -15,7 +15,8 @@ _CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?"
 
 def numbers(column: pd.Series, source: str) -> np.ndarray:
     """A column as float64, NaN where a cell is empty. `4,5` is 4.5 unless it might be thousands."""
-    if column.dtype.kind in "biuf":
+    # Through its text, a float32 0.7 stays 0.7 and does not fall below that threshold.
+    if column.dtype.kind in "biu" or (column.dtype.kind == "f" and column.dtype.itemsize == 8):
         values = column.astype("Float64").to_numpy(np.float64, na_value=np.nan)
     else:
         codes, texts = _distinct_texts(column)
@@ -70,7 +71,7 @@ def _time(
     codes, texts = _distinct_texts(column)
     _refuse(codes < 0, column, source, empty)
     if time_format is None:
-        if texts.str.fullmatch(r"-?\d{1,18}").all():
+        if texts.str.fullmatch(r"-?(\d{1,18}|[1-8]\d{18})").all():
             return texts.astype("int64[pyarrow]").to_numpy(np.int64)[codes]
         if texts.str.fullmatch(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?").mean() > 0.5:
             return numbers(column, source)
@@ -124,6 +125,8 @@ def _naive(dates: pd.Series) -> np.ndarray:
 def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each cell's place (-1 if empty) among the distinct texts, so that each is parsed once."""
     codes, distinct = pd.factorize(column)
+    if distinct.dtype.kind == "f":
+        distinct = np.asarray(distinct).astype(str)
     texts = pd.Series(distinct).astype("string[pyarrow]").str.strip()
     present = ~texts.str.lower().isin(MISSING).to_numpy(bool)
     places = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)

@@ -19,7 +19,7 @@ from recjax.models.spectral import spectral_vectors
 from recjax.seen import ItemSets
 
 _LOSSES = {"bpr": losses.bpr}
-_OPTIMIZERS = {"adagrad": (training.Adagrad, 0.08), "sgd": (training.SGD, 0.02)}
+_OPTIMIZERS = {"adagrad": (training.Adagrad, 0.1), "sgd": (training.SGD, 0.05)}
 _STEPS_PER_BLOCK = 8
 
 
@@ -59,7 +59,7 @@ class BPR:
     learning_rate: float | None = None
     regularization: float | tuple[float, float, float] | None = None
     per_user: tuple[int, int] = (8, 8)
-    hardness: float = 1.0
+    hardness: float | None = None
     activity: float = 0.7
     batch_size: int | None = None
 
@@ -78,8 +78,11 @@ class BPR:
                 check_real("regularization", strength, zero=True)
         for count in settings.several("per_user", self.per_user, 2):
             check_whole("per_user", count, least=1, most=1024)
-        check_real("hardness", self.hardness, zero=True)
-        check_real("activity", self.activity, zero=True, below=2)
+        if self.hardness is not None:
+            check_real("hardness", self.hardness, zero=True)
+        check_real("activity", self.activity, zero=True)
+        if self.activity > 1:
+            raise RecjaxError(f"activity must be from 0 to 1, not {self.activity}.")
         settings.check_choice("init", self.init, ("spectral", "random"))
         settings.check_choice(
             "sampler", self.sampler, ("rank_mixture", "uniform"), samplers.Sampler
@@ -98,27 +101,18 @@ class BPR:
         num_users, num_items = feedback.likes.shape
         num_likes = feedback.likes.nnz
         positives, negatives = settings.several("per_user", self.per_user, 2)
-        batch_size = self.batch_size or min(max(num_likes // 300, 256), 16384)
-        steps = math.ceil(num_likes / batch_size)
-        blocks = math.ceil(steps / _STEPS_PER_BLOCK)
-        plan = training.Plan(
-            epochs=40 if self.epochs is None else self.epochs,
-            blocks=blocks,
-            steps=math.ceil(steps / blocks),
-            # Sorting the items costs about as much as training on `dim` likes of each.
-            refresh_every=math.ceil(num_items * self.dim / num_likes),
-        )
+        plan = self._plan(feedback)
         sampler = self._sampler(num_items)
-        likes = pairwise.damped(feedback.likes)
+        hardness = 1.1 * (num_items / 3000) ** 0.22 if self.hardness is None else self.hardness
         objective = pairwise.Pairwise(
             visits=pairwise.visits(feedback.likes, self.activity),
-            likes=ItemSets.from_csr(likes),
+            likes=ItemSets.from_csr(pairwise.damped(feedback.likes)),
             seen=ItemSets.from_csr(feedback.seen),
             counts=feedback.item_counts().astype(np.int32),
             sampler_init=settings.traced_method(sampler, "init"),
             sampler_sample=settings.traced_method(sampler, "sample"),
             regularization=self._regularization(feedback),
-            hardness=float(self.hardness),
+            hardness=float(hardness),
             batch_size=math.ceil(num_likes / (plan.blocks * plan.steps * positives)),
             positives=positives,
             negatives=negatives,
@@ -139,15 +133,29 @@ class BPR:
         unit = items / np.maximum(np.linalg.norm(items, axis=1, keepdims=True), 1e-20)
         return Vectors(unit, unit)
 
+    def _plan(self, feedback: Feedback) -> training.Plan:
+        num_likes = feedback.likes.nnz
+        epochs = min(max(40_000_000 // num_likes, 20), 100) if self.epochs is None else self.epochs
+        steps = math.ceil(num_likes / (self.batch_size or min(max(num_likes // 300, 256), 16384)))
+        blocks = math.ceil(steps / _STEPS_PER_BLOCK)
+        # Sorting the items costs about a third as much as training on `dim` likes of each. But a
+        # sampler that is stale for much of a short fit drives the same few items to zero.
+        affordable = math.ceil(blocks * feedback.likes.shape[1] * self.dim / num_likes)
+        refresh_every = max(min(affordable, blocks * epochs // 8), blocks // 4, 1)
+        return training.Plan(epochs, blocks, math.ceil(steps / blocks), refresh_every)
+
     def _sampler(self, num_items: int) -> Any:
         if self.sampler == "rank_mixture":
-            return samplers.RankMixture(380 * (num_items / 3000) ** 0.2)
+            return samplers.RankMixture(430 * (num_items / 3000) ** 0.2)
         return samplers.Uniform() if self.sampler == "uniform" else self.sampler
 
     def _regularization(self, feedback: Feedback) -> tuple[float, ...]:
         if self.regularization is not None:
             return tuple(map(float, settings.several("regularization", self.regularization, 3)))
-        strength = 0.04 * (feedback.likes.nnz / sum(feedback.likes.shape) / 20) ** -0.4
+        strength = 0.04 * (feedback.likes.nnz / sum(feedback.likes.shape) / 20) ** -0.3
+        if self.hardness == 0 or settings.several("per_user", self.per_user, 2)[1] == 1:
+            # Easier negatives give smaller gradients, which the same strength would overwhelm.
+            strength *= 0.2 if self.sampler in ("uniform", samplers.Uniform()) else 0.5
         return 2 * strength, 0.7 * strength, 1.4 * strength
 
     def _optimizer(self) -> training.TableOptimizer:
@@ -158,15 +166,17 @@ class BPR:
 
     def _start(self, feedback: Feedback, seed: int) -> training.Params:
         rng = np.random.default_rng(seed)
-        tables = {}
-        warm = spectral_vectors(feedback.likes, self.dim, rng) if self.init == "spectral" else None
-        for side, name in enumerate(("user", "item")):
-            noise = rng.standard_normal((feedback.likes.shape[side], self.dim), np.float32)
-            noise /= math.sqrt(self.dim)
-            if warm is None:
-                tables[name] = 0.3 * noise
-            else:
-                tables[name] = (
-                    warm[side] / np.sqrt(np.square(warm[side]).sum(1).mean()) + 0.01 * noise
-                )
-        return training.Params(tables, {})
+        noise = [
+            rng.standard_normal((size, self.dim), np.float32) / math.sqrt(self.dim)
+            for size in feedback.likes.shape
+        ]
+        if self.init == "random":
+            users, items = (0.3 * rows for rows in noise)
+        else:
+            # A little noise lets the factors that the start leaves at zero be trained.
+            warm = spectral_vectors(feedback.likes, self.dim, rng)
+            users, items = (
+                0.9 * rows / np.sqrt(np.vecdot(rows, rows).mean()) + 0.01 * jitter
+                for rows, jitter in zip(warm, noise, strict=True)
+            )
+        return training.Params({"user": users, "item": items}, {})

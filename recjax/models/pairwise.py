@@ -117,5 +117,7 @@ def visits(likes: sp.csr_array, exponent: float) -> np.ndarray:
     """Each user with likes, repeated in proportion to their number raised to `exponent`."""
     sizes = np.diff(likes.indptr)
     shares = np.where(sizes > 0, sizes.astype(np.float64) ** exponent, 0)
-    repeats = np.ceil(np.round(shares * (likes.nnz / shares.sum()), 6)).astype(np.int64)
+    # As many entries as likes, whatever the exponent, so that changing it compiles nothing.
+    ends = np.rint(np.cumsum(shares) * (likes.nnz / shares.sum())).astype(np.int64)
+    repeats = np.diff(ends, prepend=0)
     return np.repeat(np.arange(len(sizes), dtype=np.int32), repeats)

@@ -30,7 +30,8 @@ def spectral_vectors(
     rotation, singular = _principal_axes(users)
     users = users @ (rotation / np.sqrt(singular))
     items = items @ (rotation * np.sqrt(np.nan_to_num(singular, posinf=0)))
-    return users * user_degree[:, None] ** CU, items * item_degree[:, None] ** CI
+    # Trained user vectors are of like length, and item vectors grow with popularity.
+    return users * user_degree[:, None] ** -0.3, items * item_degree[:, None] ** 0.4
 
 
 def _principal_axes(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +39,3 @@ def _principal_axes(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     squares, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
     lengths = np.where(squares > 1e-6 * squares[-1], np.sqrt(np.abs(squares)), np.inf)
     return axes.astype(np.float32), lengths.astype(np.float32)
-
-
-CU = -0.35
-CI = 0.33

@@ -4,7 +4,7 @@ import concurrent.futures
 import dataclasses
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -18,8 +18,8 @@ from recjax.training.objective import Params
 _BLOCKS_PER_CALL = 256
 _CHECKS = 20
 _PATIENCE = 5
-# Scores are sums of products of two weights, and have to stay finite in float32.
-_LARGEST_WEIGHT = 1e15
+# An adaptive optimiser can ruin a model without reaching infinity. No sane loss or weight is near.
+_RUNAWAY = 1e4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,13 +30,22 @@ class Plan:
         epochs: How many epochs there are.
         blocks: The blocks of an epoch.
         steps: The steps of a block, whose batches are drawn together.
-        refresh_every: After how many epochs `Objective.refresh` runs again.
+        refresh_every: After how many blocks `Objective.refresh` runs again.
     """
 
     epochs: int
     blocks: int
     steps: int
-    refresh_every: int = 1
+    refresh_every: int
+
+    def calls(self, epoch: int) -> Iterator[tuple[int, int]]:
+        """The ranges of blocks in which an epoch (from 1) runs. Each refresh starts a new one."""
+        first, end = (epoch - 1) * self.blocks, epoch * self.blocks
+        while first < end:
+            refresh = (first // self.refresh_every + 1) * self.refresh_every
+            stop = min(first + _BLOCKS_PER_CALL, refresh, end)
+            yield first, stop
+            first = stop
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,17 +110,15 @@ def train(
     total = plan.epochs * plan.blocks
     with _bar(monitor, plan.epochs) as bar:
         for epoch in range(1, plan.epochs + 1):
-            if (epoch - 1) % plan.refresh_every == 0:
-                sampler_state = refreshing.result()(learner.objective, state.params)
             record: dict[str, float] = dict.fromkeys(learner.objective.STATS, 0.0)
-            end = epoch * plan.blocks
-            for first in range(end - plan.blocks, end, _BLOCKS_PER_CALL):
-                stop = min(first + _BLOCKS_PER_CALL, end)
+            for first, stop in plan.calls(epoch):
+                if first % plan.refresh_every == 0:
+                    sampler_state = refreshing.result()(learner.objective, state.params)
                 blocks = np.array([first, stop, total], np.int32)
                 state, sums = run_blocks(learner, state, sampler_state, words, blocks)
                 for name, values in zip(record, np.asarray(sums, np.float64), strict=True):
                     record[name] += values.mean() / (plan.blocks * plan.steps)
-                if not all(map(math.isfinite, record.values())):
+                if not all(abs(value) < _RUNAWAY for value in record.values()):
                     raise _diverged(f"in epoch {epoch}")
                 bar.update(stop / plan.blocks - bar.n)
             if monitor.validate and (plan.epochs - epoch) % math.ceil(plan.epochs / _CHECKS) == 0:
@@ -148,14 +155,14 @@ def _on_host(params: Params) -> Params:
     """A checked copy, which the next step's update in place cannot change."""
     params = jax.tree.map(np.array, params)
     for weights in jax.tree.leaves(params):
-        if not -_LARGEST_WEIGHT < weights.min() <= weights.max() < _LARGEST_WEIGHT:
-            raise _diverged("by its last step")
+        if not -_RUNAWAY < weights.min() <= weights.max() < _RUNAWAY:
+            raise _diverged("by the last step")
     return params
 
 
 def _diverged(when: str) -> DivergenceError:
     return DivergenceError(
-        f"Training diverged {when}: the loss or the weights became NaN or infinite. "
+        f"Training diverged {when}: the loss or the weights became huge or NaN. "
         "Lower learning_rate."
     )
 

@@ -57,7 +57,7 @@ class Adagrad:
     """
 
     learning_rate: float
-    initial_accumulator: float = 0.01
+    initial_accumulator: float = 0.03
 
     def init(self, table: jax.Array) -> np.ndarray:
         return np.zeros(len(table), np.float32)

@@ -1,0 +1,83 @@
+"""Delimited text as a grid of cells, through DuckDB."""
+
+import gzip
+import tempfile
+from pathlib import Path
+
+import charset_normalizer
+import duckdb
+import pyarrow as pa
+
+from recjax.errors import RecjaxError
+
+# Single-byte encodings cannot be told apart reliably, so any other has to be named.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_SAMPLE_LINES = 2000
+
+
+def database() -> duckdb.DuckDBPyConnection:
+    """A connection that never fetches an extension and prints nothing."""
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
+    """Every line of a file, titles and header included. Short lines end in nulls.
+
+    The dialect is sniffed but not applied as sniffed, since DuckDB would then drop every line above
+    the first long one without a word.
+    """
+    text = _text(path, encoding).lstrip("\ufeff").replace("\r\n", "\n")
+    sample = [line for line in text[: 2**20].split("\n")[:_SAMPLE_LINES] if line.strip()]
+    if not sample:
+        return pa.table({})
+    if separator is None and sum("::" in line for line in sample) > len(sample) / 2:
+        separator = "::" if not any(mark in sample[0] for mark in ",;\t") else None
+    with tempfile.TemporaryDirectory() as folder, database() as connection:
+        # DuckDB wants UTF-8, and would take `*` or `[` in the user's file name for a pattern.
+        copy = Path(folder, "table.csv")
+        copy.write_text(text, encoding="utf-8", newline="")
+        quote, escape, has_quotes = "", "", '"' in text
+        del text
+        if separator is None:
+            separator, quote, escape, width = _sniff(connection, copy)
+            if width == 1 and sum(" " in line.strip() for line in sample) > len(sample) / 2:
+                separator = " "
+            # Quotes that first appear after the sniffed lines are quotes too.
+            quote = '"' if quote == '"' or not any('"' in line for line in sample) else ""
+            escape = quote and (escape if escape == "\\" else quote)
+        width = max(line.count(separator) for line in sample) + 2
+        table = connection.sql(
+            "FROM read_csv(?, auto_detect=false, header=false, null_padding=true, nullstr=chr(30),"
+            " delim=?, quote=?, escape=?, parallel=?, columns=?)",
+            params=[
+                *(str(copy), separator, quote, escape),
+                not (quote and has_quotes),  # padding and quoted line breaks need one thread
+                {str(place): "VARCHAR" for place in range(width)},
+            ],
+        ).to_arrow_table()
+    return table.select(
+        [name for name in table.column_names if table[name].null_count < len(table)]
+    )
+
+
+def _sniff(connection: duckdb.DuckDBPyConnection, path: Path) -> tuple[str, str, str, int]:
+    return connection.execute(
+        "SELECT Delimiter, Quote, Escape, len(Columns) FROM sniff_csv(?, header=false,"
+        " all_varchar=true, comment='', null_padding=true, sample_size=?)",
+        [str(path), _SAMPLE_LINES],
+    ).fetchall()[0]
+
+
+def _text(path: Path, encoding: str | None) -> str:
+    content = path.read_bytes()
+    content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
+    if encoding is not None:
+        return content.decode(encoding)
+    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is None:
+        raise RecjaxError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Pass encoding=.")
+    return str(match)

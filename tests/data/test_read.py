@@ -1,0 +1,226 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recjax as rj
+from recjax.data.feedback import Feedback
+from recjax.data.ids import Vocabulary
+from tests.events import events, rows
+
+CLEAN = "user,item,rating,time\n1,café,4.5,100\n2,007,1,300\n2,#7,3,200\n"
+ROWS = [(1, "café", 4.5, 100), (2, "007", 1.0, 300), (2, "#7", 3.0, 200)]
+FRAME = pd.DataFrame(ROWS, columns=["user", "item", "rating", "time"])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="events.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return rj.read(tmp_path / name, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", "::"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n", "\n\n,,,\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("user,item", "User-ID,MOVIE id"),
+        CLEAN.replace("\n1,", "\n1.0,"),
+        CLEAN.replace("café", '"café"'),
+        CLEAN + CLEAN.splitlines()[0],
+        CLEAN + "Total: 3 rows\n",
+        "Ratings export\n\n" + CLEAN,
+        "Ratings export,,,\nmade on,Monday,,\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+    ],
+)
+def test_a_file_as_people_save_it(read, content):
+    assert rows(read(content)) == ROWS
+
+
+def test_other_formats(read, tmp_path):
+    assert rows(read(gzip.compress(CLEAN.encode()), "a[1]*.CSV.gz")) == ROWS
+    assert rows(read(FRAME.to_parquet(), "a.parquet")) == ROWS
+    assert rows(read(FRAME.to_json(orient="records", lines=True), "a[1].jsonl")) == ROWS
+    FRAME.to_excel(tmp_path / "a.xlsx", index=False, startrow=2)
+    assert rows(rj.read(tmp_path / "a.xlsx")) == ROWS
+    assert rows(read("user,item\n1,чай\n".encode("cp1251"), encoding="cp1251")) == [(1, "чай")]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        FRAME,
+        FRAME.astype({"item": "category", "user": float}),
+        FRAME.set_index("user"),
+        FRAME.to_dict("list"),
+        pa.Table.from_pandas(FRAME),
+        pl.from_pandas(FRAME),
+    ],
+)
+def test_tables(table):
+    data = rj.read(table)
+    assert rows(data) == ROWS and data.users.ids.dtype == np.int64
+    assert (len(data), data.num_users, data.num_items) == (3, 2, 3)
+
+
+def test_a_sparse_matrix_holds_weights():
+    matrix = sp.csr_matrix(([2.0, 0.0, 5.0], ([0, 0, 3], [1, 2, 1])))
+    assert rows(rj.read(matrix)) == [(0, 1, 2), (3, 1, 5)]
+
+
+def test_a_file_without_a_header_keeps_its_first_row(read):
+    assert rows(read("ann,x\nbob,book\n", user=0, item=1)) == [("ann", "x"), ("bob", "book")]
+    assert rows(read("ann,book\nbob,x\n", user=0, item=1)) == [("ann", "book"), ("bob", "x")]
+    assert rows(read("1 5\n2 6\n", user=0, item=1)) == [(1, 5), (2, 6)]
+    assert rows(read("who,what\n1,5\n", user=0, item=1)) == [(1, 5)]
+
+
+def test_ids_keep_their_type_and_every_digit(read):
+    big = [16777216, 16777217, 2**53, 2**53 + 1, 2**63 - 1]
+    data = read("user,item\n" + "".join(f"7,{item}\n" for item in big) + "007,1\nNA,1\n")
+    assert data.items.ids.tolist() == [1, *big] and data.users.ids.tolist() == ["007", "7", "NA"]
+    assert read(f"user,item\n1,{2**64}\n1,5\n").items.ids.tolist() == [str(2**64), "5"]
+    assert events([("1", "2")]).users.ids.tolist() == ["1"]
+    with_gap = pa.table({"user": [1, 1], "item": [2**53 + 1, None]})
+    assert rows(rj.read(with_gap)) == [(1, 2**53 + 1)]
+
+
+def test_rows_without_an_id_are_counted(read):
+    data = read("user,item\n17850.0,x\n,y\nNA,z\n5,\n")
+    assert rows(data) == [(17850, "x")] and "Left out 3 rows" in str(data)
+
+
+@given(st.lists(st.integers(-(2**63) + 1, 2**63 - 1), min_size=1, unique=True))
+def test_later_ids_are_matched_in_the_vocabularys_type(ids):
+    texts, places = list(map(str, ids)), list(range(len(ids)))
+    assert Vocabulary(ids).rows([*texts, "x", "007", 0.5]).tolist() == [*places, -1, -1, -1]
+    assert Vocabulary(texts).rows([*ids, "x"]).tolist() == [*places, -1]
+
+
+@given(st.lists(st.text('ab,;"\n é', min_size=1).map("<{}>".format), min_size=1, max_size=8))
+def test_text_ids_come_back_from_csv_as_they_went_in(tmp_path_factory, ids):
+    path = tmp_path_factory.getbasetemp() / "ids.csv"
+    pd.DataFrame({"user": 1, "item": ids}).to_csv(path, index=False)
+    assert rj.read(path).to_pandas()["item"].tolist() == ids
+
+
+@pytest.mark.parametrize(
+    ("ratings", "options", "liked"),
+    [
+        ([1, 3, 4, 5], {}, [0, 0, 1, 1]),
+        ([0, 0, 0, 1], {}, [0, 0, 0, 1]),
+        ([1, 1], {}, [1, 1]),
+        ([1, 3, 5], {"like": 5}, [0, 0, 1]),
+        ([0, 0, 0, 0, 2, 7, 9], {"unrated": 0}, [1, 1, 1, 1, 0, 1, 1]),
+        ([None, 1, 5], {}, [1, 0, 1]),
+        ([1, 5], {"rating": False}, [1, 1]),
+        (np.float32([0.1, 0.7]), {"like": 0.7}, [0, 1]),
+    ],
+)
+def test_likes(ratings, options, liked):
+    data = rj.read({"user": 0, "item": range(len(ratings)), "rating": ratings}, **options)
+    assert data.liked().tolist() == liked
+
+
+def test_the_latest_rating_of_a_pair_decides():
+    data = events([(0, 0, 1, 9), (0, 0, 5, 1), (0, 1, 1, 1), (0, 1, 5, 9)], "rating", "time")
+    feedback = Feedback.of(data)
+    assert (feedback.likes.indices.tolist(), feedback.seen.indices.tolist()) == ([1], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("later", "earlier"),
+    [
+        ("1700000001", "1700000000"),
+        ("1700000000001", "1700000000000"),
+        ("1700000000000000001", "1700000000000000000"),
+        ("10.5", "9.25"),
+        ("2024-02-01", "2024-01-02 10:00:00"),
+        ("2024-01-01T09:00:00Z", "2024-01-01T10:00:00+02:00"),
+        ("01/02/2024", "13/01/2024"),
+        ("2/1/24 8:05", "1/13/24 9:00"),
+        ("1 Feb 2024", "2 Jan 2024"),
+        ("1 June 2024", "2 May 2024"),
+        ('"May 1, 2024"', '"January 2, 2024"'),
+    ],
+)
+def test_times_give_the_true_order(read, later, earlier):
+    _, test = rj.split.leave_last_out(read(f"user,item,time\na,y,{later}\na,x,{earlier}\n"))
+    assert test.items.ids.tolist() == ["y"]
+
+
+def test_times_from_several_columns_a_format_or_the_rows(read):
+    content = "user,item,day,clock\na,x,01/02/2024,9:00\na,y,02/01/2024,10:00\n"
+    data = read(content, time=["day", "clock"], time_format="%d/%m/%Y %H:%M")
+    assert data.time.tolist() == [
+        pd.Timestamp("2024-02-01 09:00"),
+        pd.Timestamp("2024-01-02 10:00"),
+    ]
+    dated = events([(0, 0, 2024, 1), (0, 1, 2023, 12)], "year", "month", time=["year", "month"])
+    assert dated.time.tolist() == [1, 0]
+    assert read(content, time="row").time.tolist() == [0, 1]
+    assert read(content).time is None
+
+
+def test_features_are_joined_by_id():
+    features = pd.DataFrame({"title": ["new", "two", "one"], "ITEM": ["9", "2", "1"]})
+    data = events([(0, 1), (0, 2), (0, 3)], item_features=features)
+    assert data.item_features["title"].to_dict() == {1: "one", 2: "two", 9: "new"}
+    assert "cover 2 of the 3 items" in str(data)
+    with pytest.raises(rj.RecjaxError, match="No id in column 'ITEM'"):
+        events([(0, 5)], item_features=features)
+    with pytest.raises(rj.RecjaxError, match="differing rows for the id 2"):
+        events([(0, 2)], item_features=features.assign(ITEM=2))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("", {}, "no rows"),
+        ("user,item\n", {}, "no rows"),
+        ("user,customer,item\n1,2,3\n", {}, "holds the user.*'user', 'customer'"),
+        ("who,what\n1,2\n", {}, "holds the user.*'who', 'what'"),
+        ("1,2\n3,4\n", {}, "holds the user.*0, 1"),
+        (CLEAN, {"item": "iten"}, "Did you mean 'item'"),
+        (CLEAN, {"item": 9}, "0 to 3"),
+        (CLEAN, {"item": "user", "user": 0}, "same column"),
+        (CLEAN, {"like": "high"}, "like must be a number"),
+        (CLEAN.replace("3,200", "good,200"), {}, "row 4, column 'rating': 'good' is not a number"),
+        (CLEAN.replace("3,200", "inf,200"), {}, "row 4, column 'rating'"),
+        (CLEAN.replace("300", ""), {}, "row 3, column 'time': the cell is empty"),
+        ("user,item,rating\n1,1,0\n1,2,0\n1,3,0\n1,4,5\n1,5,9\n", {}, "like=.*unrated=0"),
+        ('user,item,weight\n1,1,"1,234"\n', {}, "thousands"),
+        ("user,item,date\n1,1,01/02/2024\n1,2,02/01/2024\n", {}, "day and month.*time_format"),
+        ("user,item,date\n1,1,2024-01-01\n1,2,soon\n", {}, "row 3, column 'date': 'soon'"),
+        ("user,item\n1,2\n", {"like": 4}, "need ratings"),
+        ("user,item,rating\n1,Up,5\n1,Fly, The,4\n", {}, "row 3"),
+        (b"PAR1", {"name": "a.parquet"}, "Cannot read.*a.parquet"),
+        (b"user", {"name": "a.csv.gz"}, "Cannot read"),
+        (b"user", {"name": "a.xlsx"}, "Cannot read"),
+    ],
+)
+def test_bad_input_is_named(read, content, options, cause):
+    with pytest.raises(rj.RecjaxError, match=cause):
+        read(content, **options)

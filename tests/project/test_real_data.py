@@ -1,0 +1,36 @@
+"""Counts from the data sets' own descriptions, and the quality that the defaults promise."""
+
+import pytest
+
+import recjax as rj
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("ml-100k", (100_000, 943, 1_682)),
+        ("ml-1m", (1_000_209, 6_040, 3_706)),
+        ("ml-latest-small", (100_836, 610, 9_724)),
+        ("gowalla", (1_027_370, 29_858, 40_981)),
+    ],
+)
+def test_named_sets(data_root, name, counts):
+    data = rj.datasets.load(name, data_root)
+    assert (len(data), data.num_users, data.num_items) == counts
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "k", "least"),
+    [
+        ("ml-1m", (5_949, 2_810, 116_671), 10, 0.32),
+        ("gowalla", (29_858, 40_981, 217_242), 20, 0.13),
+    ],
+)
+def test_default_bpr_is_good_and_improves_on_its_start(data_root, name, sizes, k, least):
+    train, test = rj.datasets.load_split(name, data_root)
+    assert (train.num_users, train.num_items, len(test)) == sizes
+    start, trained = (
+        rj.evaluate(rj.fit(config, train), test, k)[f"ndcg@{k}"]
+        for config in (rj.BPR(epochs=0), rj.BPR())
+    )
+    assert trained >= max(least, start + 0.01)

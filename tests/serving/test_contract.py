@@ -1,0 +1,205 @@
+"""What every registered model does, with its default settings."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import recjax as rj
+from recjax.models import MODELS
+from tests.events import events
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def config(request):
+    return MODELS[request.param]()
+
+
+@pytest.fixture(scope="module")
+def model(config, shop):
+    return rj.fit(config, shop[0])
+
+
+def lists(frame, key="user", value="item"):
+    return {user: group[value].tolist() for user, group in frame.groupby(key, sort=False)}
+
+
+def test_it_finds_a_planted_answer(config):
+    """Two camps; each user lacks one of the camp's items. Popularity can only know the big camp."""
+    camps = {user: range(10) if user < 60 else range(10, 20) for user in range(100)}
+    missing = {user: camp[user % 10] for user, camp in camps.items()}
+    data = events([(u, i) for u, camp in camps.items() for i in camp if i != missing[u]])
+    best = rj.fit(config, data).recommend(k=1).set_index("user")["item"].to_dict()
+    users = range(60 if isinstance(config, rj.Popular) else 100)
+    assert [best[user] for user in users] == [missing[user] for user in users]
+
+
+def test_lists_are_the_best_unseen_items_by_predict(model, shop):
+    found = model.recommend(k=5)
+    assert list(found) == ["user", "item", "rank", "score", "source"]
+    assert found["rank"].tolist() == [1, 2, 3, 4, 5] * shop[0].num_users
+    assert found.merge(shop[0].to_pandas(), on=["user", "item"]).empty
+    np.testing.assert_allclose(
+        model.predict(found["user"], found["item"]), found["score"], 1e-4, 1e-6
+    )
+    seen = lists(shop[0].to_pandas())
+    for user in (1, 200):
+        scores = np.sort(model.predict(user, model.items.ids.difference(seen[user])))[::-1]
+        np.testing.assert_allclose(found["score"][found["user"] == user], scores[:5], 1e-4)
+
+
+def test_a_list_does_not_depend_on_the_batch_and_no_size_compiles(model, compilations):
+    everyone = lists(model.recommend())
+    model.recommend([1])
+    warm = model.users.ids[model.trained].tolist()
+    with compilations() as compiled:
+        for size in (1, 2, 3, 5, 17, 100, 300):
+            asked = warm[:size][::-1]
+            assert list(lists(model.recommend(asked)).items()) == [(u, everyone[u]) for u in asked]
+    assert not compiled
+
+
+def test_filters(model, shop):
+    ranked = model.recommend(1, k=400)["item"].tolist()
+    assert model.recommend(1, 3, deny=ranked[:2])["item"].tolist() == ranked[2:5]
+    allow = {ranked[9], str(ranked[4]), ranked[7], shop[0].to_pandas()["item"].iloc[0]}
+    assert model.recommend(1, allow=allow, deny=ranked[7])["item"].tolist() == ranked[4:10:5]
+    assert model.recommend(1, allow=[]).empty and model.recommend([]).empty
+    assert len(model.recommend(1, k=10**9, exclude_seen=False)) == shop[0].num_items
+    with pytest.warns(UserWarning, match="deny: 1 of 2 ids"):
+        assert model.recommend(1, 1, deny=[ranked[0], "gone"])["item"].tolist() == ranked[1:2]
+    with pytest.raises(rj.RecjaxError, match="allow: 1 of 1 ids"):
+        model.recommend(1, allow=["gone"])
+
+
+def test_similar_items(model):
+    found = model.similar_items(k=4)
+    assert list(found) == ["item", "similar", "rank", "score"]
+    assert (found["item"] != found["similar"]).all() and len(found) == 4 * len(model.items)
+    assert (found.groupby("item")["score"].diff().dropna() <= 0).all()
+    item, (first, *rest) = next(iter(lists(found, "item", "similar").items()))
+    assert model.similar_items(item, 3, deny=[first])["similar"].tolist() == rest
+    with pytest.raises(rj.RecjaxError, match="gone"):
+        model.similar_items(["gone"])
+
+
+def test_a_raw_id_is_never_taken_for_a_row(config):
+    model = rj.fit(config, events([(2, "x"), (0, "y"), (1, "x"), (1, "z")]))
+    found = model.recommend([0, -1, 3], k=3)
+    assert sorted(lists(found)[0]) == ["x", "z"]
+    assert lists(found)[-1] == lists(found)[3] == ["x", "y", "z"]
+    assert found["source"].tolist() == ["model"] * 2 + ["popular"] * 6
+
+
+def test_large_ids_come_back_exactly(config):
+    items = [16777216, 16777217, 2**53, 2**53 + 1]
+    model = rj.fit(config, events([(2**62 + n % 3, item) for n, item in enumerate(items)]))
+    assert sorted(model.recommend(2**62 + 1)["item"]) == [16777216, 2**53, 2**53 + 1]
+
+
+def test_fewer_than_k_left(config):
+    model = rj.fit(config, events([("a", 1), ("a", 2), ("b", 1), ("b", 2), ("b", 3)]))
+    assert lists(model.recommend(k=5)) == {"a": [3]}
+
+
+def test_one_row_trains_and_no_rows_are_an_error(config):
+    data = events([("a", "x")])
+    assert lists(rj.fit(config, data).recommend(["a", "b"])) == {"b": ["x"]}
+    with pytest.raises(rj.RecjaxError, match="no events"):
+        rj.fit(config, data.take(np.zeros(1, bool)))
+    with pytest.raises(rj.RecjaxError, match="no likes"):
+        rj.fit(config, events([("a", "x", 1)], "rating", like=3))
+
+
+def test_dislikes_are_seen_but_never_positives_or_hits(config):
+    rated = [("a", "x", 5), ("a", "y", 1), ("b", "z", 5), ("c", "z", 1)]
+    model = rj.fit(config, events(rated, "rating"))
+    found = model.recommend(["a", "c"])
+    assert lists(found) == {"a": ["z"], "c": ["x", "y"]}
+    assert found["source"].tolist() == ["model", "popular", "popular"]
+    assert found["score"].tolist()[1:] == [1, 0]
+    report = rj.evaluate(model, events([("a", "z", 1)], "rating"))
+    assert (report["hr@10"], report.counts["targets"], report.counts["not_liked"]) == (0, 0, 1)
+
+
+def test_test_data_is_matched_by_raw_id(model, shop, tmp_path):
+    frame = shop[1].to_pandas()
+    part = frame[frame["user"] > 150]
+    part.sample(frac=1, random_state=0).to_csv(tmp_path / "test.csv", index=False)
+    afresh = rj.evaluate(model, rj.read(tmp_path / "test.csv")).per_user
+    pd.testing.assert_frame_equal(afresh, rj.evaluate(model, shop[1]).per_user.loc[151:])
+
+
+def test_ids_that_occur_only_in_the_test_part(model, shop):
+    top = model.recommend("stranger", 1)["item"].item()
+    report = rj.evaluate(model, events([("stranger", top), (1, "novelty")]))
+    assert report.by_user("hr@10").to_dict() == {"stranger": 1, 1: 0}
+    assert (report.counts["cold_users"], report.counts["unknown_items"]) == (1, 1)
+    assert np.isfinite(list(report.values())).all()
+    assert model.predict([1], ["novelty"]).tolist() == [-np.inf]
+
+
+def test_validation_joins_the_history_without_being_trained_on(config, shop):
+    train, test = shop
+    frame = test.to_pandas()
+    frame.loc[len(frame)] = {**frame.iloc[0], "item": 10**6}
+    frame.loc[len(frame)] = {**frame.iloc[0], "user": 10**6}
+    model = rj.fit(config, train, validation=rj.read(frame))
+    found = model.recommend(k=400)
+    assert found.merge(frame, on=["user", "item"]).empty
+    assert 10**6 not in set(found["item"])
+    assert set(found["source"][found["user"] == 10**6]) == {"popular"}
+    assert model.popularity.tolist() == rj.fit(rj.Popular(), train).popularity.tolist()
+
+
+def test_the_order_of_events_and_of_feature_rows_changes_nothing(config, model, shop):
+    frame, features = shop[0].to_pandas(), shop[0].item_features
+    reversed_data = rj.read(frame[::-1], like=4, item_features=features[::-1])
+    assert rj.fit(config, reversed_data).recommend().equals(model.recommend())
+
+
+def test_a_saved_model_answers_the_same(model, shop, tmp_path):
+    model.save(tmp_path / "model.recjax")
+    loaded = rj.load(tmp_path / "model.recjax")
+    assert loaded.config == model.config and loaded.history.equals(model.history)
+    assert loaded.recommend().equals(model.recommend())
+    assert loaded.similar_items().equals(model.similar_items())
+    assert dict(rj.evaluate(loaded, shop[1])) == dict(rj.evaluate(model, shop[1]))
+
+
+def test_another_process_fits_the_same_model_and_loads_ours(config, tmp_path):
+    frame = rj.datasets.synthetic(50, 40, 600).to_pandas()
+    frame = frame.assign(
+        user="ü" + frame["user"].astype(str), item="商品" + frame["item"].astype(str)
+    )
+    frame.to_csv(tmp_path / "events.csv", index=False)
+    model = rj.fit(config, rj.read(tmp_path / "events.csv"), seed=5)
+    model.save(tmp_path / "model")
+    program = (
+        "import sys, recjax as rj; loaded = rj.load(sys.argv[1] + '/model')\n"
+        "again = rj.fit(loaded.config, rj.read(sys.argv[1] + '/events.csv'), seed=5)\n"
+        "for model in (loaded, again): print(model.recommend().to_json())"
+    )
+    environment = os.environ | {"PYTHONHASHSEED": "12345"}
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path], env=environment)
+    assert printed.decode().split() == [model.recommend().to_json()] * 2
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda model: model.recommend(k=0), "k must be"),
+        (lambda model: model.recommend(k="ten"), "k must be"),
+        (lambda model: model.recommend(np.ones((2, 2))), "list of ids"),
+        (lambda model: model.predict([1, 2], [1, 2, 3]), "pair by pair"),
+        (lambda model: rj.evaluate(model, pd.DataFrame()), "rj.read"),
+        (lambda model: rj.evaluate(model, events([(1, "other")])), "No item"),
+        (lambda model: rj.fit(type(model.config), events([(1, 1)])), "settings first"),
+    ],
+)
+def test_mistakes_are_named(model, call, cause):
+    with pytest.raises(rj.RecjaxError, match=cause):
+        call(model)
