@@ -83,16 +83,19 @@ class Ranker:
         size = 1 if len(rows) <= _FEW else self._block
 
         def one_block(start: int) -> list[np.ndarray]:
-            part = np.minimum(np.arange(start, start + size), len(rows) - 1)
+            part: Any = slice(start, start + size)
+            if start + size > len(rows):
+                part = np.minimum(np.arange(start, start + size), len(rows) - 1)
             results = run(self.queries[rows[part]], *(array[part] for array in rest))
             return [np.asarray(result)[: len(rows) - start] for result in results]
 
-        blocks = [one_block(0)]
-        if len(rows) > size:
-            # Parts of a block run on one core, and the host waits for each: two at once fill both.
-            with concurrent.futures.ThreadPoolExecutor(2) as pool:
-                blocks += pool.map(one_block, range(size, len(rows), size))
-        return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+        first = one_block(0)
+        if len(rows) <= size:
+            return first
+        # Parts of a block run on one core, and the host waits for each: two at once fill both.
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            others = list(pool.map(one_block, range(size, len(rows), size)))
+        return [np.concatenate(parts) for parts in zip(first, *others, strict=True)]
 
 
 def _scores(queries: jax.Array, factors: jax.Array, num_items: int) -> jax.Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from pandas.api.internals import create_dataframe_from_blocks
 
 from recjax import storage
 from recjax.data.ids import Vocabulary, as_ids
@@ -20,7 +21,9 @@ from recjax.ranker import Ranker
 from recjax.seen import ItemSets
 from recjax.training import Params
 
-_SOURCES = pd.array(["model", "popular"], dtype="str")
+_RECOMMENDATIONS = pd.Index(["user", "item", "rank", "score", "source"])
+_NEIGHBOURS = pd.Index(["item", "similar", "rank", "score"])
+_SOURCES = np.array(["model", "popular"], object)
 _MOST_ROWS = 500_000_000
 
 
@@ -82,15 +85,15 @@ class Recommender:
             else (self.users.match(users))
         )
         scores, items = self.top_k(rows, k, exclude_seen, self._allowed(allow, deny))
-        query, place = np.nonzero(items >= 0)
-        columns = {
-            "user": ids.array.take(query),
-            "item": self.items.ids.array.take(items[query, place]),
-            "rank": place + 1,
-            "score": scores[query, place],
-            "source": _SOURCES.take(self.is_cold(rows).astype(np.intp)[query]),
-        }
-        return pd.DataFrame(columns, copy=False)
+        query, place = (items >= 0).nonzero()
+        return _frame(
+            _RECOMMENDATIONS,
+            _taken(ids, query),
+            _taken(self.items.ids, items[query, place]),
+            place + 1,
+            scores[query, place],
+            _SOURCES[self.is_cold(rows).view(np.uint8)][query],
+        )
 
     def similar_items(
         self, items: Any = None, k: int = 10, *, allow: Any = None, deny: Any = None
@@ -104,13 +107,8 @@ class Recommender:
         k, allowed = self._depth(rows, k), self._allowed(allow, deny)
         scores, similar = self._neighbours.top_k(rows, k, self._themselves, rows, allowed)
         query, place = np.nonzero(similar >= 0)
-        columns = {
-            "item": self.items.ids[rows[query]],
-            "similar": self.items.ids[similar[query, place]],
-            "rank": place + 1,
-            "score": scores[query, place],
-        }
-        return pd.DataFrame(columns)
+        pairs = (_taken(self.items.ids, side) for side in (rows[query], similar[query, place]))
+        return _frame(_NEIGHBOURS, *pairs, place + 1, scores[query, place])
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """The score of each user with the item at the same position, as `recommend` computes it.
@@ -147,13 +145,15 @@ class Recommender:
         """Which user rows (-1 for an unknown user) get the most popular items."""
         return (rows < 0) | ~self.trained[rows]
 
-    def rankers(self, rows: np.ndarray) -> Iterator[tuple[Ranker, np.ndarray, np.ndarray]]:
+    def rankers(self, rows: np.ndarray) -> Iterator[tuple[Ranker, Any, np.ndarray]]:
         """The cold policy: each ranker, which of the user rows it serves, and their query rows."""
         cold = self.is_cold(rows)
-        if not cold.all():
-            yield self._personal, ~cold, rows[~cold]
-        if cold.any():
-            yield self._popular, cold, np.zeros(cold.sum(), np.int32)
+        num_cold = np.count_nonzero(cold)
+        if num_cold < len(rows):
+            warm = ~cold if num_cold else slice(None)
+            yield self._personal, warm, rows[warm]
+        if num_cold:
+            yield self._popular, cold, np.zeros(num_cold, np.int32)
 
     def pair_scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         """`predict` on rows."""
@@ -232,6 +232,19 @@ class Recommender:
                 raise RecjaxError(message)
             warnings.warn(message, stacklevel=3 if option == "items" else 4)
         return rows[rows >= 0]
+
+
+def _taken(ids: pd.Index, places: np.ndarray) -> Any:
+    return ids.values.take(places)
+
+
+def _frame(names: pd.Index, *columns: Any) -> pd.DataFrame:
+    """A frame without the constructor's type inference, which takes as long as ranking one user."""
+    blocks = [
+        (column[None] if isinstance(column, np.ndarray) else column, np.array([place]))
+        for place, column in enumerate(columns)
+    ]
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex.from_range(range(len(columns[0]))), names.copy())
 
 
 def load(path: PathLike) -> Recommender:

@@ -1,10 +1,12 @@
 """Scores from query and item vectors."""
 
+import functools
 from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 __all__ = ["dot", "dot_all"]
 
@@ -44,4 +46,6 @@ def dot_all(queries: jax.Array, factors: jax.Array) -> jax.Array:
         Scores, `[..., num_items]`.
     """
     chex.assert_shape(factors, (queries.shape[-1], None))
-    return jnp.matmul(queries, factors, precision="highest")
+    # A CPU's default is full precision already, and asking for it selects a slower kernel.
+    exact, default = (functools.partial(jnp.matmul, precision=p) for p in ("highest", "default"))
+    return lax.platform_dependent(queries, factors, cpu=default, default=exact)

@@ -12,8 +12,6 @@ from recjax.indexing import bisect, first_stride, take
 
 __all__ = ["ItemSets", "contains", "mask"]
 
-_WINDOW = 32
-
 
 class ItemSets(NamedTuple):
     """Sorted lists of items, end to end. User `u` has `items[offsets[u]:offsets[u + 1]]`."""
@@ -70,10 +68,12 @@ def mask(scores: jax.Array, sets: ItemSets, users: jax.Array) -> jax.Array:
     start, size = sets.span(users)
     rows = jnp.arange(len(users))[:, None]
 
+    width = max(32, 512 // len(users))
+
     def window(number: jax.Array, scores: jax.Array) -> jax.Array:
-        place = number * _WINDOW + jnp.arange(_WINDOW)
+        place = number * width + jnp.arange(width)
         inside = place < size[:, None]
         items = take(sets.items, jnp.where(inside, start[:, None] + place, 0))
         return scores.at[rows, jnp.where(inside, items, scores.shape[1])].set(-jnp.inf, mode="drop")
 
-    return lax.fori_loop(0, (size.max() + _WINDOW - 1) // _WINDOW, window, scores)
+    return lax.fori_loop(0, (size.max() + width - 1) // width, window, scores)

@@ -94,12 +94,20 @@ class Vocabulary:
 
     def match(self, values: Any) -> tuple[pd.Index, np.ndarray]:
         """The ids, with each known one spelled as it is here, and their rows."""
+        if (row := self._single_row(values)) is not None:
+            return self.ids[row : row + 1], np.array([row])
         ids = as_ids(values)
         rows = self.rows(ids)
         if ids.dtype == self.ids.dtype:
             return ids, rows
         spelled = np.where(rows >= 0, self.ids[rows].astype(object), ids.astype(object))
         return (self.ids[rows] if (rows >= 0).all() else as_ids(spelled.tolist())), rows
+
+    def _single_row(self, values: Any) -> int | None:
+        """The row of one known id, as a server asks for it, without building an index around it."""
+        value = values[0] if isinstance(values, list | tuple) and len(values) == 1 else values
+        known = isinstance(value, str if self.is_text else int | np.integer) and value in self.ids
+        return self.ids.get_loc(value) if known else None
 
     def extended(self, other: "Vocabulary") -> tuple["Vocabulary", np.ndarray]:
         """This vocabulary with the new ids of `other` after its own, and the rows of `other`."""

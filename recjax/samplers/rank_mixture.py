@@ -12,6 +12,7 @@ from jax import lax
 
 from recjax.errors import check_real
 from recjax.indexing import bisect, first_stride, take
+from recjax.scorers import dot_all
 
 
 class RankMixtureState(NamedTuple):
@@ -65,7 +66,7 @@ class RankMixture:
         # The floor makes all factors equally likely for a query of zeros.
         weights = jnp.abs(queries) * state.deviation + 1e-30
         # Sums of the weights before each factor, and of all. A product is faster than `cumsum`.
-        before = jnp.matmul(weights, np.triu(np.ones((dim, dim + 1), "f"), 1), precision="highest")
+        before = dot_all(weights, jnp.asarray(np.triu(np.ones((dim, dim + 1), "f"), 1)))
         row = jnp.arange(len(queries))
         start = row * (dim + 1)
         drawn, last = uniform[1] * before[:, -1], start + (dim - 1)
