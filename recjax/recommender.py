@@ -244,7 +244,9 @@ def _frame(names: pd.Index, *columns: Any) -> pd.DataFrame:
         (column[None] if isinstance(column, np.ndarray) else column, np.array([place]))
         for place, column in enumerate(columns)
     ]
-    return create_dataframe_from_blocks(blocks, pd.RangeIndex.from_range(range(len(columns[0]))), names.copy())
+    return create_dataframe_from_blocks(
+        blocks, pd.RangeIndex.from_range(range(len(columns[0]))), names.copy()
+    )
 
 
 def load(path: PathLike) -> Recommender:

@@ -31,6 +31,7 @@ def main(arguments: list[str]) -> int:
 
 
 def run() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         status = main(sys.argv[1:])
         sys.stdout.flush()

@@ -11,7 +11,7 @@ import pyarrow as pa
 from recjax.errors import RecjaxError
 
 # Single-byte encodings cannot be told apart reliably, so any other has to be named.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_LINES = 2000
 
 
@@ -77,7 +77,9 @@ def _text(path: Path, encoding: str | None) -> str:
     content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
     if encoding is not None:
         return content.decode(encoding)
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
+    # The library ranks by how much a reading looks like prose, which says little about ids.
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise RecjaxError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Pass encoding=.")
     return str(match)

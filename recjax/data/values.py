@@ -14,7 +14,7 @@ _CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?"
 
 
 def numbers(column: pd.Series, source: str) -> np.ndarray:
-    """A column as float64, NaN where a cell is empty. `4,5` is 4.5 unless it might be thousands."""
+    """A column as float64, NaN where a cell is empty. Text may be spelled as in any locale."""
     # Through its text, a float32 0.7 stays 0.7 and does not fall below that threshold.
     if column.dtype.kind in "biu" or (column.dtype.kind == "f" and column.dtype.itemsize == 8):
         values = column.astype("Float64").to_numpy(np.float64, na_value=np.nan)
@@ -28,11 +28,25 @@ def numbers(column: pd.Series, source: str) -> np.ndarray:
 def _parse_numbers(
     texts: pd.Series, column: pd.Series, codes: np.ndarray, source: str
 ) -> np.ndarray:
-    texts = texts.str.lower().replace({"true": "1", "false": "0"})
-    with_comma = texts.str.contains(",", regex=False).to_numpy(bool)
-    maybe_thousands = texts.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+").to_numpy(bool)
-    if not (with_comma & ~maybe_thousands).any():
-        _refuse(_spread(with_comma, codes), column, source, "may be thousands or a decimal")
+    texts = texts.str.normalize("NFKC").str.lower().replace({"true": "1", "false": "0"})
+    texts = texts.str.replace("\N{MINUS SIGN}", "-").str.replace(
+        r"(\d)[ '](\d{3})", r"\1\2", regex=True
+    )
+    texts = texts.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    texts = texts.str.replace(r"^(.*\d)-$", r"-\1", regex=True)
+    # A mark is the decimal one if it stands anywhere that a thousands separator could not.
+    grouped = {
+        mark: texts.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?")
+        for mark, other in (".,", ",.")
+    }
+    comma, point = ((texts.str.contains(m, regex=False) & ~grouped[m]).any() for m in ",.")
+    if comma and not point:
+        texts = texts.str.replace(".", "")
+    elif point and not comma:
+        texts = texts.str.replace(",", "")
+    else:
+        problem = "may have a decimal or a thousands comma; write it without one"
+        _refuse(_spread(grouped[","].to_numpy(bool), codes), column, source, problem)
     values = pd.to_numeric(texts.str.replace(",", ".").astype(object), errors="coerce")
     _refuse(_spread(values.isna().to_numpy(), codes), column, source, "is not a number")
     return values.to_numpy(np.float64)

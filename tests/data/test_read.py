@@ -144,6 +144,25 @@ def test_likes(ratings, options, liked):
     assert data.liked().tolist() == liked
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("1,200", "3.5", "-2"),
+        ("1.200", "3,5", "2-"),
+        ("1.200,0", "3,50", "(2)"),
+        ("1\N{NO-BREAK SPACE}200", "3,5", "\N{MINUS SIGN}2"),
+    ],
+)
+def test_numbers_in_any_locale(read, cells):
+    content = "user;item;weight\n" + "".join(f"1;x;{cell}\n" for cell in cells)
+    assert read(content).weight.tolist() == [1200, 3.5, -2]
+
+
+@pytest.mark.parametrize("item", ["\N{MINUS SIGN}", "€", "™x", "é", "Ñandú", "😀", "商品"])
+def test_utf_8_is_never_taken_for_another_encoding(read, item):
+    assert rows(read(f"user,item\n1,{item}\n")) == [(1, item)]
+
+
 def test_the_latest_rating_of_a_pair_decides():
     data = events([(0, 0, 1, 9), (0, 0, 5, 1), (0, 1, 1, 1), (0, 1, 5, 9)], "rating", "time")
     feedback = Feedback.of(data)
