@@ -35,7 +35,7 @@ def gradient_magnitude(
     where: jax.Array | None = None,
     weights: jax.Array | None = None,
 ) -> jax.Array:
-    """What a triple still teaches, 1 - sigmoid(positive - negative) (Rendle and Freudenthaler 2014).
+    """What a triple teaches, 1 - sigmoid(positive - negative) (Rendle and Freudenthaler 2014).
 
     Arguments and shapes are those of `bpr`.
     """

@@ -124,7 +124,7 @@ def _count_rivals(
     queries: jax.Array,
     sets: jax.Array,
     targets: jax.Array,
-) -> jax.Array:
+) -> tuple[jax.Array, ...]:
     scores = _scores(queries, factors, num_items)
     positives = jnp.take_along_axis(scores, targets, axis=1)
     rivals = seen.mask(scores, excluded, sets)

@@ -28,7 +28,7 @@ class ItemSets(NamedTuple):
         # One more entry lets an empty last list be read without leaving the array.
         items = np.append(matrix.indices.astype(np.int32, copy=False), np.int32(0))
         stride = first_stride(int(np.diff(matrix.indptr).max(initial=0)))
-        return jax.device_put(cls(matrix.indptr.astype(np.int32, copy=False), items, stride))
+        return cls(*jax.device_put((matrix.indptr.astype(np.int32, copy=False), items, stride)))
 
     def span(self, users: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Where each user's list starts, and its length."""

@@ -1,4 +1,4 @@
-"""The model file: a NumPy `.npz` archive of plain arrays, one of which is JSON. It has no pickle."""
+"""The model file: a NumPy `.npz` archive of plain arrays, one of which is JSON. No pickle."""
 
 import dataclasses
 import json

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import scipy.sparse as sp
 
@@ -29,7 +30,8 @@ def ndcg(lists: np.ndarray, test: sp.csr_array, num_relevant: np.ndarray) -> flo
     """The mean NDCG of `[num_users, k]` item lists over the users who have relevant items."""
     users = np.arange(len(lists)).repeat(lists.shape[1])
     hits = (test[users, lists.ravel()].reshape(lists.shape) > 0) & (lists >= 0)
-    return float(np.asarray(rj.metrics.ndcg(hits, num_relevant))[num_relevant > 0].mean())
+    values = np.asarray(rj.metrics.ndcg(*jax.device_put((hits, num_relevant))))
+    return float(values[num_relevant > 0].mean())
 
 
 class Arena:

@@ -12,7 +12,7 @@ _NAMES = columns.USUAL_NAMES["item"] | {"id"}
 
 
 def read_item_ids(source: Any, catalogue: Vocabulary) -> list[Any]:
-    """The ids in a file that has one a line, all on one line, or a column with a usual item name."""
+    """The ids in a file that has one a line, all on one line, or a column named like an item."""
     table = sources.load(source)
     if table.frame.empty:
         return []

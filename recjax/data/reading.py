@@ -156,4 +156,4 @@ def _listed(choice: Any) -> list[Any]:
 def _rating(name: str, value: object) -> float | None:
     if value is not None and not (isinstance(value, numbers.Real) and math.isfinite(value)):
         raise RecjaxError(f"{name} must be a number, not {value!r}.")
-    return None if value is None else float(value)  # type: ignore[arg-type]
+    return None if value is None else float(value)

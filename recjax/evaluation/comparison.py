@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,7 @@ def _runs(reports: Mapping[str, Reports] | Sequence[Report]) -> dict[str, list[R
 
 
 def _listed(reports: object) -> list[Report]:
-    listed = list(reports) if isinstance(reports, list | tuple) else [reports]
+    listed: list[Any] = list(reports) if isinstance(reports, list | tuple) else [reports]
     if not listed or not all(isinstance(report, Report) for report in listed):
         raise RecjaxError('compare takes results of rj.evaluate, such as {"bpr": report, ...}.')
     return listed

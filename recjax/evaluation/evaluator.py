@@ -34,5 +34,5 @@ def evaluate(
         check_whole("k", length, least=1)
     if history is not None:
         model = model.with_history(history)
-    ks = tuple(sorted({int(length) for length in lengths}))  # type: ignore[arg-type]
+    ks = tuple(sorted({int(length) for length in lengths}))
     return Report(Targets(model, test, ks[-1], bool(exclude_seen)), ks, test.name)

@@ -1,7 +1,7 @@
 """Metrics of one model on one test set."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import jax
 import numpy as np
@@ -113,7 +113,7 @@ class Report(Mapping[str, float]):
         return Report(self.targets, self.ks, f"{self.name}, {name}", part)
 
     def to_pandas(self) -> pd.DataFrame:
-        """A row for each metric: its value, its interval and its value in each slice that is there."""
+        """A row for each metric: its value, its interval, and its value in each proper slice."""
         intervals = {metric: self.interval(metric) for metric in self.user_metrics}
         table = pd.DataFrame({"value": dict(self)})
         table = table.join(pd.DataFrame(intervals, ["low", "high"]).T)
@@ -141,6 +141,7 @@ class Report(Mapping[str, float]):
         if metric == "auc":
             auc = pd.Series(self.targets.in_full[1][self._part])
             return auc.groupby(user).mean().reindex(range(len(self.targets.users))).to_numpy()
+        function: Callable[..., jax.Array]
         if metric == "hlu":
             function, k, ranks = (
                 metrics.half_life_utility,

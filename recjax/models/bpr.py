@@ -105,10 +105,10 @@ class BPR:
         sampler = self._sampler(num_items)
         hardness = 1.1 * (num_items / 3000) ** 0.22 if self.hardness is None else self.hardness
         objective = pairwise.Pairwise(
-            visits=pairwise.visits(feedback.likes, self.activity),
+            visits=jax.device_put(pairwise.visits(feedback.likes, self.activity)),
             likes=ItemSets.from_csr(pairwise.damped(feedback.likes)),
             seen=ItemSets.from_csr(feedback.seen),
-            counts=feedback.item_counts().astype(np.int32),
+            counts=jax.device_put(feedback.item_counts().astype(np.int32)),
             sampler_init=settings.traced_method(sampler, "init"),
             sampler_sample=settings.traced_method(sampler, "sample"),
             regularization=self._regularization(feedback),

@@ -79,7 +79,7 @@ class RankMixture:
     def _log_q(
         self, state: RankMixtureState, queries: jax.Array, weights: jax.Array, negatives: jax.Array
     ) -> jax.Array:
-        """The log-probability of each negative, summed over all factors that could have drawn it."""
+        """The log-probability of each negative, summed over the factors that could draw it."""
         dim, num_items = state.order.shape
         places = jnp.zeros((num_items, dim), jnp.int32)
         places = places.at[state.order, jnp.arange(dim)[:, None]].set(jnp.arange(num_items))

@@ -38,7 +38,7 @@ def _random_bits(key: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Arra
     return _mix(_mix(_counter(shape) + key[0]) ^ key[1]).astype(f"uint{width}")
 
 
-def _fold_in(key: jax.Array, data: jax.Array) -> jax.Array:
+def _fold_in(key: jax.Array, data: jax.Array | int) -> jax.Array:
     return _mix(key + _GOLDEN * (jnp.asarray(data, _U32)[..., None] + 1))
 
 

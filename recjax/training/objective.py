@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
 
 class Objective(Protocol):
-    """A pytree whose leaves are the training data and settings. They are traced, not compiled in."""
+    """A pytree whose leaves are the training data and settings. They are traced values."""
 
     STATS: ClassVar[tuple[str, ...]]
     """The names of the numbers that `loss` reports."""

@@ -124,7 +124,7 @@ def compiled(program: jax.stages.Lowered) -> jax.stages.Compiled:
     """Compiles a program, or finds it compiled."""
     # On a CPU every kernel takes about as long to compile, and hoisting invariants out of the loops
     # makes a dozen that save nothing. The two options cut a third of the wait at no cost in speed.
-    quick = {
+    quick: dict[str, Any] = {
         "xla_disable_hlo_passes": "while-loop-invariant-code-motion",
         "xla_backend_optimization_level": 2,
     }

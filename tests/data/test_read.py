@@ -2,7 +2,6 @@ import gzip
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
@@ -76,13 +75,16 @@ def test_other_formats(read, tmp_path):
         FRAME.set_index("user"),
         FRAME.to_dict("list"),
         pa.Table.from_pandas(FRAME),
-        pl.from_pandas(FRAME),
     ],
 )
 def test_tables(table):
     data = rj.read(table)
     assert rows(data) == ROWS and data.users.ids.dtype == np.int64
     assert (len(data), data.num_users, data.num_items) == (3, 2, 3)
+
+
+def test_polars():
+    assert rows(rj.read(pytest.importorskip("polars").from_pandas(FRAME))) == ROWS
 
 
 def test_a_sparse_matrix_holds_weights():

@@ -30,9 +30,8 @@ def synthetic(
         num_events: How many events there are, repeats included.
         seed: The same seed gives the same shop.
     """
-    for name, value in dict(
-        num_users=num_users, num_items=num_items, num_events=num_events
-    ).items():
+    sizes = {"num_users": num_users, "num_items": num_items, "num_events": num_events}
+    for name, value in sizes.items():
         check_whole(name, value, least=1, most=2**31 - 1)
     check_whole("seed", seed, least=0)
     rng = np.random.default_rng(seed)
@@ -45,8 +44,8 @@ def synthetic(
     favourites[:, 0] = (age + rng.random(num_users)) * categories / 5
 
     activity = rng.lognormal(sigma=0.8, size=num_users)
-    sizes = rng.multinomial(max(num_events - num_users, 0), activity / activity.sum()) + 1
-    user = np.repeat(np.arange(num_users), sizes)[:num_events]
+    lengths = rng.multinomial(max(num_events - num_users, 0), activity / activity.sum()) + 1
+    user = np.repeat(np.arange(num_users), lengths)[:num_events]
     follows = (rng.random(num_events) < 0.3) & (np.diff(user, prepend=-1) == 0)
     origin = np.maximum.accumulate(np.where(follows, 0, np.arange(num_events)))
     steps = np.arange(num_events) - origin
