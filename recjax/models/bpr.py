@@ -19,7 +19,8 @@ from recjax.models.spectral import spectral_vectors
 from recjax.seen import ItemSets
 
 _LOSSES = {"bpr": losses.bpr}
-_OPTIMIZERS = {"adagrad": (training.Adagrad, 0.1), "sgd": (training.SGD, 0.05)}
+_OPTIMIZERS = {"adagrad": training.Adagrad, "sgd": training.SGD}
+_RATES = {"adagrad": {"spectral": 0.1, "random": 0.15}, "sgd": {"spectral": 0.05, "random": 0.05}}
 _STEPS_PER_BLOCK = 8
 
 
@@ -122,7 +123,11 @@ class BPR:
             "user": jax.ShapeDtypeStruct((num_users, self.dim), np.float32),
             "item": jax.ShapeDtypeStruct((num_items, self.dim), np.float32),
         }
-        return training.Learner(objective, self._optimizer()), training.Params(shapes, {}), plan
+        return (
+            training.Learner(objective, self._optimizer(plan.epochs)),
+            training.Params(shapes, {}),
+            plan,
+        )
 
     def user_vectors(self, params: training.Params) -> Vectors:
         return Vectors(params.tables["user"], params.tables["item"])
@@ -136,7 +141,7 @@ class BPR:
     def _plan(self, feedback: Feedback) -> training.Plan:
         num_likes = feedback.likes.nnz
         epochs = min(max(40_000_000 // num_likes, 20), 100) if self.epochs is None else self.epochs
-        steps = math.ceil(num_likes / (self.batch_size or min(max(num_likes // 300, 256), 16384)))
+        steps = math.ceil(num_likes / (self.batch_size or min(max(num_likes // 100, 256), 16384)))
         blocks = math.ceil(steps / _STEPS_PER_BLOCK)
         # Sorting the items costs about a third as much as training on `dim` likes of each. But a
         # sampler that is stale for much of a short fit drives the same few items to zero.
@@ -158,11 +163,14 @@ class BPR:
             strength *= 0.2 if self.sampler in ("uniform", samplers.Uniform()) else 0.5
         return 2 * strength, 0.7 * strength, 1.4 * strength
 
-    def _optimizer(self) -> training.TableOptimizer:
+    def _optimizer(self, epochs: int) -> training.TableOptimizer:
         if not isinstance(self.optimizer, str):
             return training.Dense(self.optimizer)
-        optimizer, rate = _OPTIMIZERS[self.optimizer]
-        return optimizer(float(self.learning_rate or rate))
+        rate = _RATES[self.optimizer][self.init]
+        if self.init == "spectral":
+            # A short fit has no time to recover from large steps that scatter the warm start.
+            rate *= min(0.15 * epochs**0.8, 1)
+        return _OPTIMIZERS[self.optimizer](float(self.learning_rate or rate))
 
     def _start(self, feedback: Feedback, seed: int) -> training.Params:
         rng = np.random.default_rng(seed)

@@ -14,6 +14,17 @@ from recjax.training.keys import GENERATOR
 from recjax.training.objective import Batch, Objective, Params
 from recjax.training.optimizers import TableOptimizer
 
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    # Every kernel takes about as long to compile, and hoisting invariants out of the loops makes a
+    # dozen that save nothing. The two options cut a third of the wait at no cost in speed.
+    "cpu": {
+        "xla_disable_hlo_passes": "while-loop-invariant-code-motion",
+        "xla_backend_optimization_level": 2,
+    },
+    # Atomic adds would sum a repeated row in any order, so one seed would give many models.
+    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True},
+}
+
 
 class TrainState(NamedTuple):
     """The weights and the states of their optimisers."""
@@ -122,10 +133,4 @@ def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
 
 def compiled(program: jax.stages.Lowered) -> jax.stages.Compiled:
     """Compiles a program, or finds it compiled."""
-    # On a CPU every kernel takes about as long to compile, and hoisting invariants out of the loops
-    # makes a dozen that save nothing. The two options cut a third of the wait at no cost in speed.
-    quick: dict[str, Any] = {
-        "xla_disable_hlo_passes": "while-loop-invariant-code-motion",
-        "xla_backend_optimization_level": 2,
-    }
-    return program.compile(quick if jax.default_backend() == "cpu" else None)
+    return program.compile(_COMPILER_OPTIONS.get(jax.default_backend()))

@@ -1,0 +1,43 @@
+"""The examples of the README, the manual and the notebooks run as they are written."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import recjax as rj
+from recjax.cli.main import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, shop):
+    monkeypatch.chdir(tmp_path)
+    names = {"user": "userId", "item": "movieId", "time": "timestamp"}
+    for part, file in zip(shop, ("ratings.csv", "later.csv"), strict=True):
+        part.to_pandas().rename(columns=names).to_csv(file, index=False)
+    shop[0].item_features.rename_axis("movieId").to_csv("movies.csv")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
+    text, names = page.read_text(encoding="utf-8"), {}
+    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(code, names)
+    for line in re.findall(r"^recjax (\w+ --.*)$", text, re.MULTILINE):
+        assert main(line.split()) == 0
+    for link in re.findall(r"\]\(([^)#]+)", text):
+        assert (page.parent / link).exists()
+
+
+def test_quickstart_notebook(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    names = {}
+    for cell in json.loads((ROOT / "colabs/quickstart.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(line for line in cell["source"] if not line.startswith("%")), names)
+    assert names["report"]["hr@10"] > 0.1
+    assert rj.load("model.recjax").config == rj.BPR()
