@@ -23,6 +23,7 @@ def take_rows(table: jax.Array, rows: jax.Array) -> jax.Array:
 
 def add(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
     """`array` with `values` added at `indices`. Repeated indices add up."""
+    values = values.astype(array.dtype)
     return array.at[indices].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
@@ -44,7 +45,7 @@ def bisect(
         probe = jnp.minimum(low + stride, last)
         return lax.select(take(array, probe) <= value, probe, low), stride >> 1
 
-    start = jnp.broadcast_to(first, value.shape)
+    start = jnp.broadcast_to(first, value.shape).astype(last.dtype)
     return lax.while_loop(lambda carry: carry[1] > 0, advance, (start, stride))[0]
 
 

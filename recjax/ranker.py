@@ -130,7 +130,9 @@ def _count_rivals(
     rivals = seen.mask(scores, excluded, sets)
 
     def count(column: jax.Array, counts: jax.Array) -> jax.Array:
-        return counts.at[..., column].set(ranking.count_rivals(positives[:, column], rivals))
+        return counts.at[..., column].set(
+            jnp.stack(ranking.count_rivals(positives[:, column], rivals))
+        )
 
     columns = jnp.sum(targets >= 0, axis=1).max()
     return tuple(lax.fori_loop(0, columns, count, jnp.zeros((2, *targets.shape), jnp.int32)))

@@ -35,11 +35,11 @@ def compare(flags: FlagValues) -> None:
 def _held_out(data: rj.Interactions, seed: int) -> tuple[rj.Interactions, rj.Interactions, str]:
     if data.time is not None:
         train, test = rj.split.leave_last_out(data)
-        if len(test):
+        if test.liked().any():
             return train, test, "what each user did last"
     train, test = rj.split.random(data, seed=seed)
-    if not len(test):
-        raise rj.RecjaxError(f"No user of {data.name} has two items, so nothing can be held out.")
+    if not test.liked().any():
+        raise rj.RecjaxError(f"{data.name} has too few likes for each user to hold any out.")
     return train, test, "a random fifth of each user's items"
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 import pandas as pd
+import pyarrow as pa
 
 from recjax.data.sources import Table
 from recjax.errors import RecjaxError, unknown_name
@@ -46,8 +47,8 @@ def with_header(table: Table, named: Iterable[object]) -> Table:
     """
     if table.has_header:
         return table
-    cells = table.frame.apply(lambda column: column.str.strip())
-    frame = cells.mask(cells == "")
+    trimmed = table.frame.apply(lambda column: column.str.strip())
+    frame = trimmed.mask(trimmed == "")
     frame = frame[frame.notna().any(axis=1)]
     known = {plain(name) for name in named if isinstance(name, str)}
     header = _header_row(frame.head(_ROWS_ABOVE_HEADER), known)
@@ -56,7 +57,7 @@ def with_header(table: Table, named: Iterable[object]) -> Table:
     else:
         top, frame = frame.iloc[header], frame.iloc[header + 1 :]
         names = [place if pd.isna(cell) else cell for place, cell in enumerate(top)]
-        spilled = frame.iloc[:, cells.loc[top.name].count() :].notna().any(axis=1)
+        spilled = frame.iloc[:, trimmed.loc[top.name].count() :].notna().any(axis=1)
         if spilled.any():
             raise RecjaxError(
                 f"{table.name}, row {spilled.idxmax()} has more cells than the header. Put quotes "
@@ -65,26 +66,40 @@ def with_header(table: Table, named: Iterable[object]) -> Table:
         # Files that were joined end to end repeat their header.
         again = (frame.loc[:, top.notna()] == top.dropna()).fillna(False).all(axis=1)
         frame = frame[~again] if again.any() else frame
-    return dataclasses.replace(table, frame=frame.set_axis(names, axis=1), has_header=True)
+    frame = frame.set_axis(pd.Index(names, dtype=object), axis=1)
+    return dataclasses.replace(table, frame=frame, has_header=True, above_header=header or 0)
 
 
 def _header_row(top: pd.DataFrame, named: set[str]) -> int | None:
-    """The row with the most known names. A lone usual name may be an id, such as `book`."""
-    known = named.union(*USUAL_NAMES.values())
+    """Which row is the header. Usual names alone say little, since `book` may be an id."""
+    if top.empty:
+        return None
     words = [{plain(cell) for cell in row} for row in top.to_numpy()]
-    matches = [len(row & known) for row in words]
-    if max(matches, default=0) > 1:
-        return matches.index(max(matches))
+    number = top.apply(lambda column: column.str.fullmatch(_NUMBER)).astype("boolean")
+    users, items = (USUAL_NAMES[role] | named for role in ("user", "item"))
+    for row, (names, has_number) in enumerate(zip(words, number.any(axis=1), strict=True)):
+        both = names & users and names & items and len(names & (users | items)) > 1
+        if both and (names & named or not has_number):
+            return row
     # A title fills a single cell.
     first = next((row for row, count in enumerate(top.count(axis=1)) if count > 1), 0)
-    return first if words and (words[first] & named or _heads_numbers(top.iloc[first:])) else None
+    below = number.iloc[first + 1 :]
+    heads_numbers = (top.iloc[first].notna() & below.all() & below.any()).any()
+    return (
+        first if words[first] & named or (heads_numbers and not number.iloc[first].any()) else None
+    )
 
 
-def _heads_numbers(rows: pd.DataFrame) -> bool:
-    """Whether the first row has no number in it, and some column under it has nothing else."""
-    number = rows.apply(lambda column: column.str.fullmatch(_NUMBER)).astype("boolean")
-    below = number.iloc[1:]
-    return not number.iloc[0].any() and bool((below.all() & below.any()).any())
+def cells(table: Table, place: int) -> pd.Series:
+    """A column that has to hold one plain value in each cell."""
+    column = table.frame.iloc[:, place]
+    kind = getattr(column.dtype, "pyarrow_dtype", None)
+    nested = kind is not None and pa.types.is_nested(kind)
+    if nested or (column.dtype == object and not column.map(pd.api.types.is_hashable).all()):
+        raise RecjaxError(
+            f"Column {column.name!r} of {table.name} holds lists or records. Give each event a row."
+        )
+    return column
 
 
 def position(table: Table, column: object) -> int:

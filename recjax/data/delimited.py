@@ -1,12 +1,14 @@
 """Delimited text as a grid of cells, through DuckDB."""
 
 import gzip
+import re
 import tempfile
 from pathlib import Path
 
 import charset_normalizer
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recjax.errors import RecjaxError
 
@@ -34,8 +36,15 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
     sample = [line for line in text[: 2**20].split("\n")[:_SAMPLE_LINES] if line.strip()]
     if not sample:
         return pa.table({})
-    if separator is None and sum("::" in line for line in sample) > len(sample) / 2:
-        separator = "::" if not any(mark in sample[0] for mark in ",;\t") else None
+    if separator is None and not any(mark in sample[0] for mark in ",;\t"):
+        # DuckDB does not look for these two.
+        if sum("::" in line for line in sample) > len(sample) / 2:
+            separator = "::"
+        elif (
+            sum(bool(re.fullmatch(r" *[^,;|\t ]+ +[^,;|\t ][^,;|\t]*", s)) for s in sample)
+            > len(sample) / 2
+        ):
+            separator, text = " ", re.sub(r"(?m)^ +| +(?= )", "", text)
     with tempfile.TemporaryDirectory() as folder, database() as connection:
         # DuckDB wants UTF-8, and would take `*` or `[` in the user's file name for a pattern.
         copy = Path(folder, "table.csv")
@@ -43,9 +52,7 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
         quote, escape, has_quotes = "", "", '"' in text
         del text
         if separator is None:
-            separator, quote, escape, width = _sniff(connection, copy)
-            if width == 1 and sum(" " in line.strip() for line in sample) > len(sample) / 2:
-                separator = " "
+            separator, quote, escape = _sniff(connection, copy)
             # Quotes that first appear after the sniffed lines are quotes too.
             quote = '"' if quote == '"' or not any('"' in line for line in sample) else ""
             escape = quote and (escape if escape == "\\" else quote)
@@ -59,14 +66,25 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
                 {str(place): "VARCHAR" for place in range(width)},
             ],
         ).to_arrow_table()
+    if quote and has_quotes and separator in "\t|":
+        _refuse_stray_quotes(table, separator, path)
     return table.select(
         [name for name in table.column_names if table[name].null_count < len(table)]
     )
 
 
-def _sniff(connection: duckdb.DuckDBPyConnection, path: Path) -> tuple[str, str, str, int]:
+def _refuse_stray_quotes(table: pa.Table, separator: str, path: Path) -> None:
+    """Such files are often written without quoting, so a title's quote can swallow whole rows."""
+    for column in table.columns:
+        swallowed = pc.match_substring_regex(column, f"\n.*[{separator}]")
+        if pc.any(swallowed).as_py():
+            row = pc.index(swallowed, True).as_py() + 1
+            raise RecjaxError(f"{path}, row {row}: a quote opens that its line does not close.")
+
+
+def _sniff(connection: duckdb.DuckDBPyConnection, path: Path) -> tuple[str, str, str]:
     return connection.execute(
-        "SELECT Delimiter, Quote, Escape, len(Columns) FROM sniff_csv(?, header=false,"
+        "SELECT Delimiter, Quote, Escape FROM sniff_csv(?, header=false,"
         " all_varchar=true, comment='', null_padding=true, sample_size=?)",
         [str(path), _SAMPLE_LINES],
     ).fetchall()[0]

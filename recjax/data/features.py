@@ -34,9 +34,9 @@ def read_features(
     )
     if table.frame.empty:
         raise RecjaxError(f"{table.name} ({role}_features) has no rows.")
-    names = [columns.plain(name) for name in table.frame.columns]
+    names = [columns.plain(name) if isinstance(name, str) else None for name in table.frame]
     place = names.index(columns.plain(id_name)) if columns.plain(id_name) in names else 0
-    ids, codes = Vocabulary.encode(table.frame.iloc[:, place], from_text=table.is_text)
+    ids, codes = Vocabulary.encode(columns.cells(table, place), from_text=table.is_text)
     joined, rows = vocabulary.extended(ids)
     matched = int((rows < len(vocabulary)).sum())
     if not matched:

@@ -38,8 +38,11 @@ class Feedback:
                 liked &= data.at_last_time(data.pair_keys())
             # Both matrices hold every pair, zeros too, so their entries line up.
             net = net * (_summed(liked.astype(np.float32), data.user, data.item, shape).data > 0)
-        # Sums such as 0.1 + 0.2 - 0.3 leave a residue that is no purchase.
-        positive = np.where(net > 1e-9 * np.abs(weight).mean(), net, 0)
+        residue: np.ndarray | float = 0.0
+        if weight.min(initial=0) < 0:
+            # Sums such as 0.1 + 0.2 - 0.3 leave a residue that is no purchase.
+            residue = 1e-9 * _summed(np.abs(weight), data.user, data.item, shape).data
+        positive = np.where(net > residue, net, 0)
         likes = sp.csr_array((positive, seen.indices, seen.indptr), shape=shape, copy=True)
         likes.eliminate_zeros()
         return cls(pattern(seen), likes)

@@ -1,5 +1,6 @@
 """Raw ids and the rows that stand for them."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -52,7 +53,7 @@ def _whole_numbers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Vocabulary:
-    """Distinct ids, all integers or all text. An id's position is its row in every table."""
+    """Distinct ids, integers or text. An id's position is its row in every table."""
 
     def __init__(self, ids: Any) -> None:
         self.ids = pd.Index(ids)
@@ -63,6 +64,10 @@ class Vocabulary:
     @property
     def is_text(self) -> bool:
         return self.ids.dtype.kind not in "iu"
+
+    @functools.cached_property
+    def _as_texts(self) -> pd.Index:
+        return _texts(self.ids)
 
     @classmethod
     def encode(cls, column: pd.Series, *, from_text: bool) -> tuple["Vocabulary", np.ndarray]:
@@ -88,20 +93,29 @@ class Vocabulary:
             return self.ids.get_indexer(ids)
         texts = _texts(ids)
         if self.is_text:
-            return self.ids.get_indexer(texts)
+            return self._as_texts.get_indexer(texts)
         whole, numbers = _whole_numbers(pa.array(texts, pa.string()))
         return np.where(whole, self.ids.get_indexer(numbers), -1)
 
     def match(self, values: Any) -> tuple[pd.Index, np.ndarray]:
-        """The ids, with each known one spelled as it is here, and their rows."""
+        """The ids, in this vocabulary's type where they have such a spelling, and their rows."""
         if (row := self._single_row(values)) is not None:
             return self.ids[row : row + 1], np.array([row])
         ids = as_ids(values)
         rows = self.rows(ids)
-        if ids.dtype == self.ids.dtype:
+        if ids.dtype == self.ids.dtype != object:
             return ids, rows
-        spelled = np.where(rows >= 0, self.ids[rows].astype(object), ids.astype(object))
-        return (self.ids[rows] if (rows >= 0).all() else as_ids(spelled.tolist())), rows
+        if (rows >= 0).all():
+            return self.ids[rows], rows
+        spelled = np.where(rows >= 0, self.ids[rows].astype(object), self._retyped(ids))
+        return as_ids(spelled.tolist()), rows
+
+    def _retyped(self, ids: pd.Index) -> np.ndarray:
+        """Ids as objects of this vocabulary's type. Text that is no number stays text."""
+        texts = _texts(ids)
+        whole, numbers = _whole_numbers(pa.array(texts, pa.string()))
+        numbered = not pd.api.types.is_string_dtype(self.ids)
+        return np.where(whole & numbered, numbers.astype(object), texts.to_numpy(object))
 
     def _single_row(self, values: Any) -> int | None:
         """The row of one known id, as a server asks for it, without building an index around it."""
@@ -114,11 +128,7 @@ class Vocabulary:
         new = other.ids[self.rows(other.ids) < 0]
         if not len(new):
             return self, self.rows(other.ids)
-        whole, numbers = _whole_numbers(pa.array(_texts(new), pa.string()))
-        if whole.all() and not self.is_text:
-            joined = Vocabulary(self.ids.append(pd.Index(numbers).unique()))
-        else:
-            joined = Vocabulary(_texts(self.ids).append(_texts(new)))
+        joined = Vocabulary(self.ids.append(as_ids(self._retyped(new).tolist()).unique()))
         return joined, joined.rows(other.ids)
 
 

@@ -70,8 +70,12 @@ def read(
         raise RecjaxError(f"{table.name} has no rows of events.")
     places = _places(table, chosen)
     frame = table.frame
+    for place in (place for role in places if role != "context" for place in places[role]):
+        columns.cells(table, place)
     roles = (f"{role}={frame.columns[place]!r}" for role in places for place in places[role])
     notes = [f"Columns: {', '.join(roles)}."]
+    if table.above_header:
+        notes.append(f"Left out {table.above_header:,} rows above the header.")
 
     frame, events = _with_ids(frame, places, table.is_text)
     if not len(events):
@@ -102,7 +106,7 @@ def read(
     elif in_order:
         fields["time"] = np.arange(len(events))
     if places["context"]:
-        fields["context"] = frame.iloc[:, places["context"]].reset_index(drop=True)
+        fields["context"] = frame.iloc[:, places["context"]].reset_index(drop=True).copy()
     for role, ids, features in (
         ("user", events.users, user_features),
         ("item", events.items, item_features),

@@ -44,12 +44,14 @@ class Table:
         name: What to call the source in messages.
         is_text: Whether the cells are text because the source has no types.
         has_header: Whether the columns have their names. If not, the names may be in some row.
+        above_header: How many rows stood above the header.
     """
 
     frame: pd.DataFrame
     name: str
     is_text: bool = False
     has_header: bool = True
+    above_header: int = 0
 
 
 def load(source: Any, *, separator: str | None = None, encoding: str | None = None) -> Table:
@@ -67,7 +69,10 @@ def load(source: Any, *, separator: str | None = None, encoding: str | None = No
         named_index = any(name is not None and name not in source for name in source.index.names)
         frame = source.reset_index(allow_duplicates=True) if named_index else source
     elif isinstance(source, Mapping):
-        frame = pd.DataFrame(source)
+        try:
+            frame = pd.DataFrame(source)
+        except ValueError as error:
+            raise RecjaxError(f"The columns {list(source)} make no table: {error}.") from error
     elif hasattr(source, "__arrow_c_stream__"):
         frame = _from_arrow(pa.table(source))
     else:
@@ -87,9 +92,9 @@ def _load_file(path: Path, separator: str | None, encoding: str | None) -> Table
             frame = pd.read_parquet(path, dtype_backend="pyarrow")
             return dataclasses.replace(load(frame), name=str(path))
         if kind in (".jsonl", ".ndjson", ".json"):
-            with delimited.database() as database:
-                cells = pa.table(database.read_json(glob.escape(str(path)), sample_size=-1))
-            return _numbered(_from_arrow(cells), str(path))
+            return _numbered(_from_arrow(_json_cells(path)), str(path))
+        if kind in (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar"):
+            raise RecjaxError(f"{path} is an archive. Unpack it first; only .gz is read packed.")
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _numbered(_largest_sheet(path), str(path), is_text=True)
         cells = delimited.cells(path, separator, encoding)
@@ -100,6 +105,18 @@ def _load_file(path: Path, separator: str | None, encoding: str | None) -> Table
             :300
         ]
         raise RecjaxError(f"Cannot read {path}: {cause}") from error
+
+
+def _json_cells(path: Path) -> pa.Table:
+    """JSON records with strings as they are, where DuckDB would make dates and UUIDs of them."""
+    pattern, numbers = glob.escape(str(path)), ("BIGINT", "UBIGINT", "DOUBLE", "BOOLEAN")
+    with delimited.database() as database:
+        guess = database.read_json(pattern, sample_size=-1)
+        kinds = {
+            name: kind if kind in numbers or kind.endswith(("]", ")")) else "VARCHAR"
+            for name, kind in zip(guess.columns, map(str, guess.types), strict=True)
+        }
+        return database.read_json(pattern, columns=kinds).to_arrow_table()
 
 
 def _largest_sheet(path: Path) -> pd.DataFrame:

@@ -17,7 +17,7 @@ def numbers(column: pd.Series, source: str) -> np.ndarray:
     """A column as float64, NaN where a cell is empty. Text may be spelled as in any locale."""
     # Through its text, a float32 0.7 stays 0.7 and does not fall below that threshold.
     if column.dtype.kind in "biu" or (column.dtype.kind == "f" and column.dtype.itemsize == 8):
-        values = column.astype("Float64").to_numpy(np.float64, na_value=np.nan)
+        values = column.astype("Float64").to_numpy(np.float64, copy=True, na_value=np.nan)
     else:
         codes, texts = _distinct_texts(column)
         values = np.append(_parse_numbers(texts, column, codes, source), np.nan)[codes]
@@ -79,7 +79,7 @@ def _time(
     if column.dtype.kind == "M":
         return _naive(pd.to_datetime(column, utc=True))
     if column.dtype.kind in "iu" and time_format is None:
-        return column.to_numpy(np.int64)
+        return column.to_numpy(np.int64, copy=True)
     if column.dtype.kind == "f" and time_format is None:
         return numbers(column, source)
     codes, texts = _distinct_texts(column)
@@ -129,11 +129,12 @@ def _formats(example: str) -> list[str]:
         for year in ("%y", "%Y")
         for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
     ]
+    short += [f.replace("%d-%m-%y", "%y-%m-%d") for f in short if f.startswith("%d-%m-%y")]
     return list(dict.fromkeys(["ISO8601", *formats, *short]))
 
 
 def _naive(dates: pd.Series) -> np.ndarray:
-    return pd.DatetimeIndex(dates).tz_localize(None).to_numpy()
+    return pd.DatetimeIndex(dates).tz_localize(None).to_numpy(copy=True)
 
 
 def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Series]:

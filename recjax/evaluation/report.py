@@ -92,7 +92,7 @@ class Report(Mapping[str, float]):
         if metric not in self._values:
             values = pd.Series(self._compute(metric), self.targets.users.rename("user"), float)
             self._values[metric] = values[self._num_relevant > 0].dropna()
-        return self._values[metric]
+        return self._values[metric].copy()
 
     def interval(self, metric: str) -> tuple[float, float]:
         """The 95% interval of a metric's mean, from its spread over users."""

@@ -82,7 +82,9 @@ class RankMixture:
         """The log-probability of each negative, summed over the factors that could draw it."""
         dim, num_items = state.order.shape
         places = jnp.zeros((num_items, dim), jnp.int32)
-        places = places.at[state.order, jnp.arange(dim)[:, None]].set(jnp.arange(num_items))
+        places = places.at[state.order, jnp.arange(dim)[:, None]].set(
+            jnp.arange(num_items, dtype=jnp.int32)
+        )
         place = take(places, negatives)
         rank = jnp.where(queries[:, None] > 0, place, num_items - 1 - place)
         log_factor = jnp.log(weights) - jnp.log(weights.sum(axis=-1, keepdims=True))

@@ -113,11 +113,11 @@ def run_blocks(
 
         def step(carry: tuple[TrainState, jax.Array], batch: Batch) -> Any:
             state, stats = learner.step(carry[0], batch, number / blocks[2])
-            return (state, carry[1] + stats), None
+            return (state, carry[1] + stats.astype(jnp.float32)), None
 
         return lax.scan(step, carry, batches)[0]
 
-    sums = jnp.zeros((len(objective.STATS), objective.stats_size))
+    sums = jnp.zeros((len(objective.STATS), objective.stats_size), jnp.float32)
     return lax.fori_loop(blocks[0], blocks[1], block, (state, sums))
 
 

@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import numpy as np
 import pandas as pd
@@ -97,6 +98,49 @@ def test_a_file_without_a_header_keeps_its_first_row(read):
     assert rows(read("ann,book\nbob,x\n", user=0, item=1)) == [("ann", "book"), ("bob", "x")]
     assert rows(read("1 5\n2 6\n", user=0, item=1)) == [(1, 5), (2, 6)]
     assert rows(read("who,what\n1,5\n", user=0, item=1)) == [(1, 5)]
+
+
+def test_an_event_is_never_taken_for_the_header(read):
+    wordy = "1,10,guest,toy\n2,11,guest,toy\n3,12,member,book\n4,13,guest,toy\n"
+    assert len(read(wordy, user=0, item=1)) == 4
+    assert len(read("ann,x,\nbob,y,3\nann,y,5\n", user=0, item=1)) == 3
+    assert "Left out 1 rows above the header" in str(read("Export\n" + CLEAN))
+
+
+def test_aligned_columns(read):
+    data = read("1 10  5\n 2  11 3\n", user=0, item=1, rating=2)
+    assert rows(data) == [(1, 10, 5), (2, 11, 3)] and "user=0, item=1, rating=2" in str(data)
+
+
+def test_json_strings_stay_as_they_are(read):
+    ids = ["0F8FAD5B-D9CB-469F-A165-70867728950E", "11:11", "2024-01-02"]
+    for items in [[item] for item in ids] + [[71053, "85123A"]]:
+        content = "".join(json.dumps({"user": 1, "item": item}) + "\n" for item in items)
+        assert read(content, "a.jsonl").items.ids.tolist() == list(map(str, items))
+
+
+def test_changing_the_frame_later_changes_nothing():
+    frame = FRAME.copy()
+    data = rj.read(frame)
+    frame.loc[0, ["rating", "time"]] = 9
+    assert rows(data) == ROWS
+
+
+@pytest.mark.parametrize("table", [{"user": [1], "item": [[1, 2]]}, {"user": [1], "item": [1, 2]}])
+def test_what_is_no_table_of_events_is_named(table):
+    with pytest.raises(rj.RecjaxError, match="'item'"):
+        rj.read(table)
+
+
+def test_features_without_a_header_are_joined_by_their_first_column(read, tmp_path):
+    (tmp_path / "items.csv").write_text("1,3,red\n2,1,green\n3,2,blue\n")
+    data = read("7,1\n7,2\n8,3\n", user=0, item=1, item_features=tmp_path / "items.csv")
+    assert data.item_features[2].to_dict() == {1: "red", 2: "green", 3: "blue"}
+
+
+def test_each_pairs_weights_net_on_their_own():
+    orders = [(0, 0, 5e12), (0, 1, 1), (0, 2, 0.1), (0, 2, 0.2), (0, 2, -0.3)]
+    assert Feedback.of(events(orders, "weight")).likes.indices.tolist() == [0, 1]
 
 
 def test_ids_keep_their_type_and_every_digit(read):
@@ -237,6 +281,10 @@ def test_features_are_joined_by_id():
         ("user,item,date\n1,1,2024-01-01\n1,2,soon\n", {}, "row 3, column 'date': 'soon'"),
         ("user,item\n1,2\n", {"like": 4}, "need ratings"),
         ("user,item,rating\n1,Up,5\n1,Fly, The,4\n", {}, "row 3"),
+        ("user,item,date\n1,a,24-01-15\n1,b,24-02-03\n", {}, "time_format"),
+        ('user\titem\n1\t"Heroes\n2\tx\n3\tSingle 12"\n', {}, "row 2: a quote"),
+        ('{"user": 1, "item": [1, 2]}', {"name": "a.jsonl"}, "'item'.*lists"),
+        (b"PK", {"name": "a.csv.zip"}, "Unpack"),
         (b"PAR1", {"name": "a.parquet"}, "Cannot read.*a.parquet"),
         (b"user", {"name": "a.csv.gz"}, "Cannot read"),
         (b"user", {"name": "a.xlsx"}, "Cannot read"),

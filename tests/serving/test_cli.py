@@ -89,7 +89,7 @@ def test_compare_without_data_says_that_it_is_synthetic(run):
 
 
 def test_compare_splits_at_random_without_times(run):
-    assert "a random fifth" in run("compare --data=events.csv --models=popular --like=4").out
+    assert "a random fifth" in run("compare --data=events.csv --models=popular --rating=false").out
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,24 @@ def test_validation_joins_the_history_without_being_trained_on(config, shop):
     assert model.popularity.tolist() == rj.fit(rj.Popular(), train).popularity.tolist()
 
 
+def test_a_text_id_that_comes_later_leaves_the_others_numbers(config, tmp_path):
+    model = rj.fit(config, events([(1, 1), (1, 2), (2, 1)]))
+    assert model.recommend(["1", "99"], exclude_seen=False)["user"].dtype == np.int64
+    model.with_history(events([("guest", 1), ("3", 2)])).save(tmp_path / "model")
+    found = rj.load(tmp_path / "model").recommend(["2", "guest", 3])
+    assert lists(found) == {2: [2], "guest": [2], 3: [1]}
+
+
+def test_it_works_with_64_bit_jax(config):
+    program = (
+        "import recjax as rj\n"
+        "train, test = rj.split.random(rj.datasets.synthetic(50, 700, 900))\n"
+        f"print(rj.evaluate(rj.fit(rj.{type(config).__name__}(), train), test, 2)['auc'])"
+    )
+    command = [sys.executable, "-W", "error::FutureWarning", "-c", program]
+    assert 0 < float(subprocess.check_output(command, env=os.environ | {"JAX_ENABLE_X64": "1"})) < 1
+
+
 def test_the_order_of_events_and_of_feature_rows_changes_nothing(config, model, shop):
     frame, features = shop[0].to_pandas(), shop[0].item_features
     reversed_data = rj.read(frame[::-1], like=4, item_features=features[::-1])

@@ -155,6 +155,13 @@ def test_different_test_sets_are_refused():
         rj.compare([one, other])
 
 
+def test_changing_the_per_user_values_leaves_the_report_alone():
+    report = reports([1, 0])[0]
+    values = report.by_user("hr@1")
+    values *= 100
+    assert report["hr@1"] == 0.5
+
+
 def test_a_mistyped_metric_gets_the_nearest():
     with pytest.raises(KeyError, match="ndcg@1"):
         reports([1])[0]["ndgc@1"]
