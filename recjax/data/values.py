@@ -1,5 +1,6 @@
 """What the cells of a rating, weight or time column mean."""
 
+import re
 import warnings
 from collections.abc import Callable
 
@@ -104,7 +105,7 @@ def _time(
         _refuse(unread, column, source, f"is not a time in the format {best}; pass time_format=")
     # Five days of one month are likelier than the same day of five months.
     best, dates = min(complete.items(), key=lambda reading: reading[1].max() - reading[1].min())
-    if any(not other.rank().equals(dates.rank()) for other in complete.values()):
+    if any(f != best and not other.rank().equals(dates.rank()) for f, other in complete.items()):
         raise RecjaxError(
             f"In column {column.name!r} of {source}, day and month cannot be told apart (as in "
             f"{texts.iloc[0]!r}) and the order of events depends on it. Pass time_format= with one "
@@ -116,6 +117,8 @@ def _time(
 
 def _formats(example: str) -> list[str]:
     """The formats that one time might have. A leading year is always followed by the month."""
+    if re.match(r"\d{4}-\d\d-\d\d($|[T ]\d\d:[^aApP]*$)", example):
+        return ["ISO8601"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # pandas warns where `dayfirst` cannot hold
         guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
