@@ -79,20 +79,20 @@ class Recommender:
         """
         if context is not None:
             raise RecjaxError(f"{type(self.config).__name__} does not read context.")
-        ids, rows = (
-            (self.users.ids, np.arange(len(self.users)))
-            if users is None
-            else (self.users.match(users))
-        )
+        users = list(users) if isinstance(users, Iterator) else users
+        rows = np.arange(len(self.users)) if users is None else self.users.rows(users)
         scores, items = self.top_k(rows, k, exclude_seen, self._allowed(allow, deny))
-        query, place = (items >= 0).nonzero()
+        listed = items >= 0
+        query, place = listed.nonzero()
+        cold = self.is_cold(rows)
+        asked = self.users.match(users)[0] if -1 in rows else None
         return _frame(
             _RECOMMENDATIONS,
-            _taken(ids, query),
-            _taken(self.items.ids, items[query, place]),
+            self.users.ids.values.take(rows[query]) if asked is None else asked.values.take(query),
+            self.items.ids.values.take(items[listed]),
             place + 1,
-            scores[query, place],
-            _SOURCES[self.is_cold(rows).view(np.uint8)][query],
+            scores[listed],
+            _SOURCES[cold.view(np.uint8)][query],
         )
 
     def similar_items(
@@ -107,7 +107,7 @@ class Recommender:
         k, allowed = self._depth(rows, k), self._allowed(allow, deny)
         scores, similar = self._neighbours.top_k(rows, k, self._themselves, rows, allowed)
         query, place = np.nonzero(similar >= 0)
-        pairs = (_taken(self.items.ids, side) for side in (rows[query], similar[query, place]))
+        pairs = (self.items.ids.values.take(side) for side in (rows[query], similar[query, place]))
         return _frame(_NEIGHBOURS, *pairs, place + 1, scores[query, place])
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
@@ -234,19 +234,14 @@ class Recommender:
         return rows[rows >= 0]
 
 
-def _taken(ids: pd.Index, places: np.ndarray) -> Any:
-    return ids.values.take(places)
-
-
 def _frame(names: pd.Index, *columns: Any) -> pd.DataFrame:
     """A frame without the constructor's type inference, which takes as long as ranking one user."""
     blocks = [
         (column[None] if isinstance(column, np.ndarray) else column, np.array([place]))
         for place, column in enumerate(columns)
     ]
-    return create_dataframe_from_blocks(
-        blocks, pd.RangeIndex.from_range(range(len(columns[0]))), names.copy()
-    )
+    index = pd.RangeIndex.from_range(range(len(columns[0])))
+    return create_dataframe_from_blocks(blocks, index, names.view())
 
 
 def load(path: PathLike) -> Recommender:

@@ -1,5 +1,6 @@
 """Raw ids and the rows that stand for them."""
 
+import contextlib
 import functools
 from collections.abc import Iterable
 from typing import Any
@@ -61,7 +62,7 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
+    @functools.cached_property
     def is_text(self) -> bool:
         return self.ids.dtype.kind not in "iu"
 
@@ -88,6 +89,11 @@ class Vocabulary:
 
     def rows(self, values: Any) -> np.ndarray:
         """The rows of ids that arrive later, matched in this vocabulary's type; -1 if unknown."""
+        # A server asks for one known id at a time, which is not worth an index of its own.
+        one = values[0] if isinstance(values, list | tuple) and len(values) == 1 else values
+        if isinstance(one, str if self.is_text else (int, np.integer)):
+            with contextlib.suppress(KeyError, OverflowError):
+                return np.array([self.ids.get_loc(one)])
         ids = as_ids(values)
         if ids.dtype == self.ids.dtype != object:
             return self.ids.get_indexer(ids)
@@ -99,8 +105,6 @@ class Vocabulary:
 
     def match(self, values: Any) -> tuple[pd.Index, np.ndarray]:
         """The ids, in this vocabulary's type where they have such a spelling, and their rows."""
-        if (row := self._single_row(values)) is not None:
-            return self.ids[row : row + 1], np.array([row])
         ids = as_ids(values)
         rows = self.rows(ids)
         if ids.dtype == self.ids.dtype != object:
@@ -116,12 +120,6 @@ class Vocabulary:
         whole, numbers = _whole_numbers(pa.array(texts, pa.string()))
         numbered = not pd.api.types.is_string_dtype(self.ids)
         return np.where(whole & numbered, numbers.astype(object), texts.to_numpy(object))
-
-    def _single_row(self, values: Any) -> int | None:
-        """The row of one known id, as a server asks for it, without building an index around it."""
-        value = values[0] if isinstance(values, list | tuple) and len(values) == 1 else values
-        known = isinstance(value, str if self.is_text else int | np.integer) and value in self.ids
-        return self.ids.get_loc(value) if known else None
 
     def extended(self, other: "Vocabulary") -> tuple["Vocabulary", np.ndarray]:
         """This vocabulary with the new ids of `other` after its own, and the rows of `other`."""

@@ -77,7 +77,7 @@ class BPR:
         if self.regularization is not None:
             for strength in settings.several("regularization", self.regularization, 3):
                 check_real("regularization", strength, zero=True)
-        for count in settings.several("per_user", self.per_user, 2):
+        for count in self._per_user:
             check_whole("per_user", count, least=1, most=1024)
         if self.hardness is not None:
             check_real("hardness", self.hardness, zero=True)
@@ -101,7 +101,7 @@ class BPR:
         """What `training.train` needs, with every default settled by the data."""
         num_users, num_items = feedback.likes.shape
         num_likes = feedback.likes.nnz
-        positives, negatives = settings.several("per_user", self.per_user, 2)
+        positives, negatives = self._per_user
         plan = self._plan(feedback)
         sampler = self._sampler(num_items)
         hardness = 1.1 * (num_items / 3000) ** 0.22 if self.hardness is None else self.hardness
@@ -138,10 +138,15 @@ class BPR:
         unit = items / np.maximum(np.linalg.norm(items, axis=1, keepdims=True), 1e-20)
         return Vectors(unit, unit)
 
+    @property
+    def _per_user(self) -> tuple[int, ...]:
+        return settings.several("per_user", self.per_user, 2)
+
     def _plan(self, feedback: Feedback) -> training.Plan:
         num_likes = feedback.likes.nnz
         epochs = min(max(40_000_000 // num_likes, 20), 100) if self.epochs is None else self.epochs
-        steps = math.ceil(num_likes / (self.batch_size or min(max(num_likes // 100, 256), 16384)))
+        batch_size = self.batch_size or min(max(num_likes // 100, 256), 16384)
+        steps = math.ceil(num_likes / max(batch_size, self._per_user[0]))
         blocks = math.ceil(steps / _STEPS_PER_BLOCK)
         # Sorting the items costs about a third as much as training on `dim` likes of each. But a
         # sampler that is stale for much of a short fit drives the same few items to zero.
@@ -158,7 +163,7 @@ class BPR:
         if self.regularization is not None:
             return tuple(map(float, settings.several("regularization", self.regularization, 3)))
         strength = 0.04 * (feedback.likes.nnz / sum(feedback.likes.shape) / 20) ** -0.3
-        if self.hardness == 0 or settings.several("per_user", self.per_user, 2)[1] == 1:
+        if self.hardness == 0 or self._per_user[1] == 1:
             # Easier negatives give smaller gradients, which the same strength would overwhelm.
             strength *= 0.2 if self.sampler in ("uniform", samplers.Uniform()) else 0.5
         return 2 * strength, 0.7 * strength, 1.4 * strength

@@ -68,6 +68,14 @@ def test_the_papers_activity_draws_every_like_equally_often():
     np.testing.assert_allclose(shares, [0.25, 0, 0, 0.25, 0.25, 0.25], atol=0.015)
 
 
+@pytest.mark.parametrize("batch_size", [None, 1, 1000, 10**9])
+def test_an_epoch_draws_about_as_many_positives_as_there_are_likes(shop, batch_size):
+    feedback = Feedback.of(shop[0])
+    learner, _, plan = rj.BPR(batch_size=batch_size).setup(feedback)
+    per_step = learner.objective.batch_size * learner.objective.positives
+    assert 1 <= plan.blocks * plan.steps * per_step / feedback.likes.nnz < 1.05
+
+
 def test_a_huge_order_is_damped_and_a_return_nets():
     orders = [(0, 0, 1), (0, 1, 1), (0, 2, 20_000), (0, 3, 4), (0, 3, -4)]
     positives = drawn(rj.BPR(2), events(orders, "weight"), steps=4000)[1]
