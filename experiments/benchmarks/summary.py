@@ -34,7 +34,7 @@ def summary(runs: list[dict[str, Any]], num_likes: int) -> str:
     lines += ["", "| Ours | Reaches | Epochs | Seconds | Share of its time | Target |"]
     lines += ["|---|---|---|---|---|---|"]
     for ours, peer, target in _GOALS:
-        if peer in final.index:
+        if ours in final.index and peer in final.index:
             # A start that is already good enough does not count: training has to have passed it.
             curve = table.loc[ours]
             bar = max(final.at[peer, "ndcg"], curve["ndcg"].get(0, 0))
