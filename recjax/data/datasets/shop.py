@@ -70,7 +70,12 @@ def synthetic(
 
     items = np.arange(num_items)
     data = read(
-        {"user": user + 1, "item": item + 1, "rating": rating, "time": _START + seconds},
+        {
+            "user": user + 1,
+            "item": item + 1,
+            "rating": rating,
+            "time": _START + seconds.astype("m8[s]"),
+        },
         like=4,
         user_features={
             "user": np.arange(num_users) + 1,
