@@ -42,11 +42,12 @@ def as_ids(values: Any) -> pd.Index:
     return pd.Index(values, dtype=object, tupleize_cols=False)
 
 
-def _whole_numbers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+def _whole_numbers(ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     """Which texts are plain whole numbers that fit 64 bits, and their values (else 0)."""
+    texts = pa.array(ids, pa.string())
     digits = pc.replace_substring_regex(texts, r"\.0+$", "")
-    length = pc.utf8_length(pc.utf8_ltrim(digits, "-"))
-    small = pc.less_equal(pc.utf8_ltrim(digits, "-"), str(2**63 - 1))
+    unsigned = pc.utf8_ltrim(digits, "-")
+    length, small = pc.utf8_length(unsigned), pc.less_equal(unsigned, str(2**63 - 1))
     fits = pc.or_(pc.less(length, 19), pc.and_(pc.equal(length, 19), small))
     whole = pc.and_(pc.match_substring_regex(texts, _WHOLE), fits)
     values = pc.cast(pc.if_else(whole, digits, "0"), pa.int64())
@@ -100,7 +101,7 @@ class Vocabulary:
         texts = _texts(ids)
         if self.is_text:
             return self._as_texts.get_indexer(texts)
-        whole, numbers = _whole_numbers(pa.array(texts, pa.string()))
+        whole, numbers = _whole_numbers(texts)
         return np.where(whole, self.ids.get_indexer(numbers), -1)
 
     def match(self, values: Any) -> tuple[pd.Index, np.ndarray]:
@@ -117,15 +118,16 @@ class Vocabulary:
     def _retyped(self, ids: pd.Index) -> np.ndarray:
         """Ids as objects of this vocabulary's type. Text that is no number stays text."""
         texts = _texts(ids)
-        whole, numbers = _whole_numbers(pa.array(texts, pa.string()))
+        whole, numbers = _whole_numbers(texts)
         numbered = not pd.api.types.is_string_dtype(self.ids)
         return np.where(whole & numbered, numbers.astype(object), texts.to_numpy(object))
 
     def extended(self, other: "Vocabulary") -> tuple["Vocabulary", np.ndarray]:
         """This vocabulary with the new ids of `other` after its own, and the rows of `other`."""
-        new = other.ids[self.rows(other.ids) < 0]
+        rows = self.rows(other.ids)
+        new = other.ids[rows < 0]
         if not len(new):
-            return self, self.rows(other.ids)
+            return self, rows
         joined = Vocabulary(self.ids.append(as_ids(self._retyped(new).tolist()).unique()))
         return joined, joined.rows(other.ids)
 
@@ -143,7 +145,7 @@ def _typed(distinct: pd.Index, from_text: bool) -> tuple[pd.Index, np.ndarray]:
     texts = _texts(distinct)
     present = np.asarray(texts != "")
     if from_text or not pd.api.types.is_string_dtype(distinct):
-        whole, numbers = _whole_numbers(pa.array(texts, pa.string()))
+        whole, numbers = _whole_numbers(texts)
         # `NA` among numbers is an empty cell. Among other text it may well be an id.
         missing = texts.str.lower().isin(MISSING)
         if (whole | missing).all() and whole.any():
