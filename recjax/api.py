@@ -4,12 +4,12 @@ from recjax.data import datasets, split
 from recjax.data.filtering import k_core
 from recjax.data.interactions import Interactions
 from recjax.data.reading import read
-from recjax.errors import DivergenceError, RecjaxError
+from recjax.errors import DivergenceError, RecjaxError, UnsuitedDataError
 from recjax.evaluation.comparison import Comparison, compare
 from recjax.evaluation.evaluator import evaluate
 from recjax.evaluation.report import Report
 from recjax.fitting import fit
-from recjax.models import BPR, Popular
+from recjax.models import BPR, PNFRec, Popular, SASRec
 from recjax.recommender import Recommender, load
 
 __all__ = [
@@ -17,10 +17,13 @@ __all__ = [
     "Comparison",
     "DivergenceError",
     "Interactions",
+    "PNFRec",
     "Popular",
     "RecjaxError",
     "Recommender",
     "Report",
+    "SASRec",
+    "UnsuitedDataError",
     "compare",
     "datasets",
     "evaluate",

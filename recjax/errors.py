@@ -10,6 +10,10 @@ class RecjaxError(ValueError):
     """A file, table, id or option that recjax cannot work with."""
 
 
+class UnsuitedDataError(RecjaxError):
+    """The data lacks what a model or split needs, such as times or dislikes."""
+
+
 class DivergenceError(RecjaxError):
     """Training or scoring met numbers that are not finite."""
 

@@ -6,11 +6,12 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from recjax.data.feedback import Feedback
+from recjax import updates
 from recjax.data.interactions import Interactions, check_events
+from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_whole
 from recjax.evaluation.evaluator import evaluate
-from recjax.models import Model, settings
+from recjax.models import Model, SequenceModel, settings
 from recjax.recommender import Recommender
 from recjax.training import Monitor, Params
 
@@ -41,12 +42,15 @@ def fit(
     settings.check_trainable(config)
     check_events("train", train)
     check_whole("seed", seed, least=0)
-    feedback = Feedback.of(train)
+    data = TrainingSet(train)
+    feedback = data.feedback
     if not feedback.likes.nnz:
         raise RecjaxError(
             f"{train.name} has no likes to learn from: every rating is below like=, or every "
             "pair's weights sum to zero or less."
         )
+    if isinstance(config, SequenceModel):
+        config.check(data)
     model = Recommender(
         config=config,
         params=Params({}, {}),
@@ -57,24 +61,35 @@ def fit(
         popularity=feedback.item_counts(),
         rule=train.rule,
         history=pd.DataFrame(),
+        timeline=data.timeline if isinstance(config, SequenceModel) else None,
     )
     validate = None if validation is None else _validator(model, validation, seed)
     monitor = Monitor(validate, type(config).__name__, progress)
-    params, history = config.fit(feedback, seed=seed, monitor=monitor)
+    params, history = config.fit(data, seed=seed, monitor=monitor)
     model = dataclasses.replace(model, params=params, history=pd.DataFrame(history))
-    return model if validation is None else model.with_history(validation)
+    users = np.arange(train.num_users)
+    if validation is None:
+        return updates.encoded(model, users)
+    others = np.setdiff1d(users, train.users.rows(validation.users.ids))
+    return updates.encoded(model, others).with_history(validation)
 
 
 def _validator(model: Recommender, events: Interactions, seed: int) -> Callable[[Params], float]:
     """Scores weights on the users for whom they matter; on a sample where there are very many."""
     check_events("validation", events)
+    updates.check_readable(model, events)
     known = events.item_rows_in(model.items)[events.item] >= 0
-    warm = ~model.is_cold(model.users.rows(events.users.ids))[events.user]
+    rows = model.users.rows(events.users.ids)
+    warm = ((rows >= 0) & model.trained[rows])[events.user]
     users = np.unique(events.user[known & warm & events.liked(model.rule)])
     if not len(users):
         raise RecjaxError("validation has no like of a trained item by a user with training likes.")
     size = max(_LEAST_VALIDATION_USERS, _VALIDATION_SCORES // len(model.items))
-    sample = events.take(
-        np.isin(events.user, np.random.default_rng(seed).permutation(users)[:size])
-    )
-    return lambda params: evaluate(dataclasses.replace(model, params=params), sample)["ndcg@10"]
+    users = np.sort(np.random.default_rng(seed).permutation(users)[:size])
+    sample = events.take(np.isin(events.user, users))
+
+    def score(params: Params) -> float:
+        candidate = updates.encoded(dataclasses.replace(model, params=params), rows[users])
+        return evaluate(candidate, sample)["ndcg@10"]
+
+    return score

@@ -27,6 +27,11 @@ def add(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
     return array.at[indices].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def below(bits: jax.Array, bound: jax.Array | int) -> jax.Array:
+    """32 random bits as an index below `bound`. A float32 could reach only 2^23 of them."""
+    return lax.mulhi(bits, jnp.broadcast_to(jnp.uint32(bound), bits.shape)).astype(jnp.int32)
+
+
 def bisect(
     array: jax.Array, first: jax.Array, last: jax.Array, value: jax.Array, *, stride: jax.Array
 ) -> jax.Array:

@@ -1,6 +1,7 @@
 """Ranking a whole catalogue for many queries, a block at a time, so memory follows the block."""
 
 import concurrent.futures
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -28,11 +29,20 @@ class Ranker:
     """
 
     def __init__(self, queries: np.ndarray, items: np.ndarray) -> None:
-        largest = [float(np.maximum(side.max(), -side.min())) for side in (queries, items)]
-        if not largest[0] * largest[1] * items.shape[1] < 1e38:
-            raise DivergenceError("The model's weights give NaN or infinite scores. Fit it again.")
-        self.queries, self.items = queries, items
+        self.items, self._largest = items, _largest(items)
+        self.queries = self._checked(queries)
         self._block = block_size(len(items))
+
+    def asking(self, queries: np.ndarray) -> "Ranker":
+        """A ranker for other queries, which shares this one's items on the device."""
+        other = copy.copy(self)
+        other.queries, other._factors = self._checked(queries), self._factors
+        return other
+
+    def _checked(self, queries: np.ndarray) -> np.ndarray:
+        if not _largest(queries) * self._largest * self.items.shape[1] < 1e38:
+            raise DivergenceError("The model's weights give NaN or infinite scores. Fit it again.")
+        return queries
 
     @functools.cached_property
     def _factors(self) -> jax.Array:
@@ -49,8 +59,8 @@ class Ranker:
         self,
         rows: np.ndarray,
         k: int,
-        excluded: seen.ItemSets,
-        sets: np.ndarray,
+        excluded: jax.Array,
+        spans: np.ndarray,
         allowed: np.ndarray | None = None,
     ) -> list[np.ndarray]:
         """The best scores and items of each query row, as `ranking.top_k` gives them.
@@ -58,8 +68,8 @@ class Ranker:
         Args:
             rows: Rows of the queries, `[n]`.
             k: The length of a list.
-            excluded: Sets of items to rule out.
-            sets: Which of those sets applies to each query, `[n]`.
+            excluded: Lists of items to rule out, end to end.
+            spans: The start and size of each query's list, `[n, 2]`.
             allowed: Which items may be returned at all, `[num_items]`.
         """
         if not len(rows):
@@ -67,17 +77,18 @@ class Ranker:
         if allowed is not None:
             allowed = jax.device_put(np.pad(allowed, (0, self._factors.shape[1] - len(allowed))))
         run = functools.partial(_top_k, self._factors, excluded, allowed, len(self.items), k)
-        return self._blockwise(run, rows, sets)
+        return self._blockwise(run, rows, spans)
 
     def count_rivals(
-        self, rows: np.ndarray, targets: np.ndarray, excluded: seen.ItemSets, sets: np.ndarray
+        self, rows: np.ndarray, targets: np.ndarray, excluded: jax.Array, spans: np.ndarray
     ) -> list[np.ndarray]:
         """How many items that are not excluded score above each target, and how many the same.
 
-        `targets` is `[n, width]`, padded on the right with -1; the rest is as in `top_k`.
+        A target counts itself. `targets` is `[n, width]`, padded on the right with -1; the rest is
+        as in `top_k`.
         """
         run = functools.partial(_count_rivals, self._factors, excluded, len(self.items))
-        return self._blockwise(run, rows, sets, targets)
+        return self._blockwise(run, rows, spans, targets)
 
     def _blockwise(self, run: Callable[..., Any], rows: np.ndarray, *rest: np.ndarray) -> list[Any]:
         size = 1 if len(rows) <= _FEW else self._block
@@ -98,6 +109,10 @@ class Ranker:
         return [np.concatenate(parts) for parts in zip(first, *others, strict=True)]
 
 
+def _largest(vectors: np.ndarray) -> float:
+    return float(np.maximum(vectors.max(initial=0), -vectors.min(initial=0)))
+
+
 def _scores(queries: jax.Array, factors: jax.Array, num_items: int) -> jax.Array:
     return scorers.dot_all(queries, factors).at[:, num_items:].set(-jnp.inf)
 
@@ -105,29 +120,29 @@ def _scores(queries: jax.Array, factors: jax.Array, num_items: int) -> jax.Array
 @functools.partial(jax.jit, static_argnames=("num_items", "k"))
 def _top_k(
     factors: jax.Array,
-    excluded: seen.ItemSets,
+    excluded: jax.Array,
     allowed: jax.Array | None,
     num_items: int,
     k: int,
     queries: jax.Array,
-    sets: jax.Array,
+    spans: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    scores = seen.mask(_scores(queries, factors, num_items), excluded, sets)
+    scores = seen.mask_spans(_scores(queries, factors, num_items), excluded, *spans.T)
     return ranking.top_k(scores, k, where=allowed)
 
 
 @functools.partial(jax.jit, static_argnames="num_items")
 def _count_rivals(
     factors: jax.Array,
-    excluded: seen.ItemSets,
+    excluded: jax.Array,
     num_items: int,
     queries: jax.Array,
-    sets: jax.Array,
+    spans: jax.Array,
     targets: jax.Array,
 ) -> tuple[jax.Array, ...]:
     scores = _scores(queries, factors, num_items)
     positives = jnp.take_along_axis(scores, targets, axis=1)
-    rivals = seen.mask(scores, excluded, sets)
+    rivals = seen.mask_spans(scores, excluded, *spans.T)
 
     def count(column: jax.Array, counts: jax.Array) -> jax.Array:
         return counts.at[..., column].set(

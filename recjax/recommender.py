@@ -6,19 +6,22 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from pandas.api.internals import create_dataframe_from_blocks
 
-from recjax import storage
+from recjax import storage, updates
 from recjax.data.ids import Vocabulary, as_ids
 from recjax.data.interactions import Interactions, LikeRule, check_events
+from recjax.data.sessions import read_sessions
+from recjax.data.timeline import Timeline
 from recjax.errors import RecjaxError, check_whole
 from recjax.files import PathLike
 from recjax.models import Model
+from recjax.queries import Queries, seen_on_device
 from recjax.ranker import Ranker
-from recjax.seen import ItemSets
 from recjax.training import Params
 
 _RECOMMENDATIONS = pd.Index(["user", "item", "rank", "score", "source"])
@@ -37,10 +40,12 @@ class Recommender:
         users: The users of the training data, then those who joined the history later.
         items: The catalogue: the items that have training events.
         seen: Users x items, true where the user's history has the item.
-        trained: Whether each user has a trained row, which takes a like in the training data.
+        trained: Whether each user has a query. That takes a like in the training data, or for a
+            sequence model anywhere in the history.
         popularity: How many users like each item.
         rule: What ratings mean, for the training events and all later ones.
         history: A row for each epoch: loss, gradient magnitude, validation score and seconds.
+        timeline: The histories in order, if the model reads them.
     """
 
     config: Model
@@ -52,6 +57,7 @@ class Recommender:
     popularity: np.ndarray
     rule: LikeRule | None
     history: pd.DataFrame
+    timeline: Timeline | None = None
 
     def recommend(
         self,
@@ -77,23 +83,41 @@ class Recommender:
             The columns `user`, `item`, `rank` (from 1), `score` and `source`. The source is
             `"model"`, or `"popular"` for a user who is unknown or has no likes.
         """
-        if context is not None:
-            raise RecjaxError(f"{type(self.config).__name__} does not read context.")
+        self._refuse(context=context)
         users = list(users) if isinstance(users, Iterator) else users
         rows = np.arange(len(self.users)) if users is None else self.users.rows(users)
-        scores, items = self.top_k(rows, k, exclude_seen, self._allowed(allow, deny))
-        listed = items >= 0
-        query, place = listed.nonzero()
-        cold = self.is_cold(rows)
-        asked = self.users.match(users)[0] if -1 in rows else None
-        return _frame(
-            _RECOMMENDATIONS,
-            self.users.ids.values.take(rows[query]) if asked is None else asked.values.take(query),
-            self.items.ids.values.take(items[listed]),
-            place + 1,
-            scores[listed],
-            _SOURCES[cold.view(np.uint8)][query],
-        )
+        ids = self.users.match(users)[0].values if -1 in rows else self.users.ids.values.take(rows)
+        return self._lists(self.queries(rows), ids, k, exclude_seen, self._allowed(allow, deny))
+
+    def recommend_for(
+        self,
+        events: Any,
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allow: Any = None,
+        deny: Any = None,
+        context: Any = None,
+        user_features: Any = None,
+    ) -> pd.DataFrame:
+        """`recommend` for the users of events that the model has not trained on.
+
+        A known user's events add to their history, for this call only. A sequence model reads them;
+        the others just leave their items out. The options and the result are those of `recommend`.
+
+        Args:
+            events: The result of `rj.read`, or a source that it reads with no options. Or a list of
+                item ids, oldest first: one anonymous session, whose `user` is `None`.
+            user_features: For models that read features. The others refuse them.
+        """
+        self._refuse(context=context, user_features=user_features)
+        events, anonymous = read_sessions(events, self.rule)
+        self._item_rows(events.items.ids, "events")
+        ids, rows = self.users.match(events.users.ids)
+        if anonymous:
+            ids, rows = pd.Index([None], dtype=object), np.array([-1])
+        queries = updates.queries_after(self, events, rows)
+        return self._lists(queries, ids.values, k, exclude_seen, self._allowed(allow, deny))
 
     def similar_items(
         self, items: Any = None, k: int = 10, *, allow: Any = None, deny: Any = None
@@ -104,8 +128,9 @@ class Recommender:
             The columns `item`, `similar`, `rank` (from 1) and `score`.
         """
         rows = np.arange(len(self.items)) if items is None else self._item_rows(items, "items")
-        k, allowed = self._depth(rows, k), self._allowed(allow, deny)
-        scores, similar = self._neighbours.top_k(rows, k, self._themselves, rows, allowed)
+        k, allowed = self.depth(len(rows), k), self._allowed(allow, deny)
+        itself = np.column_stack([rows, np.ones_like(rows)]).astype(np.int32)
+        scores, similar = self._neighbours.top_k(rows, k, self._every_item, itself, allowed)
         query, place = np.nonzero(similar >= 0)
         pairs = (self.items.ids.values.take(side) for side in (rows[query], similar[query, place]))
         return _frame(_NEIGHBOURS, *pairs, place + 1, scores[query, place])
@@ -122,58 +147,33 @@ class Recommender:
                 f"predict goes pair by pair, but got {len(user_rows):,} users and "
                 f"{len(item_rows):,} items."
             )
-        return self.pair_scores(*np.broadcast_arrays(user_rows, item_rows))
+        user_rows, item_rows = np.broadcast_arrays(user_rows, item_rows)
+        return self.queries(user_rows).pair_scores(item_rows)
 
     def with_history(self, events: Interactions) -> "Recommender":
         """This model with untrained events added to its users' histories."""
         check_events("history", events, allow_empty=True)
-        users, user_rows = self.users.extended(events.users)
-        items = events.item_rows_in(self.items)[events.item]
-        known = items >= 0
-        shape = (len(users), len(self.items))
-        added = sp.coo_array((known[known], (user_rows[events.user[known]], items[known])), shape)
-        seen = self.seen.copy()
-        seen.resize(shape)
-        trained = np.pad(self.trained, (0, len(users) - len(self.users)))
-        return dataclasses.replace(self, users=users, seen=seen + added.tocsr(), trained=trained)
+        return updates.joined(self, events)
 
     def save(self, path: PathLike) -> None:
         """Writes the model to one file, whole or not at all. `rj.load` reads it."""
         storage.write(path, {f.name: getattr(self, f.name) for f in dataclasses.fields(self)})
 
-    def is_cold(self, rows: np.ndarray) -> np.ndarray:
-        """Which user rows (-1 for an unknown user) get the most popular items."""
-        return (rows < 0) | ~self.trained[rows]
+    def queries(self, rows: np.ndarray) -> Queries:
+        """The stored queries of user rows, -1 for an unknown user, under the cold policy."""
+        stored = self._stored[rows]
+        return Queries(self._personal, self._popular, stored[:, 0], self._seen, stored[:, 1:])
 
-    def rankers(self, rows: np.ndarray) -> Iterator[tuple[Ranker, Any, np.ndarray]]:
-        """The cold policy: each ranker, which of the user rows it serves, and their query rows."""
-        cold = self.is_cold(rows)
-        num_cold = np.count_nonzero(cold)
-        if num_cold < len(rows):
-            warm = ~cold if num_cold else slice(None)
-            yield self._personal, warm, rows[warm]
-        if num_cold:
-            yield self._popular, cold, np.zeros(num_cold, np.int32)
-
-    def pair_scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """`predict` on rows."""
-        scores = np.empty(len(rows), np.float32)
-        for ranker, chosen, queries in self.rankers(rows):
-            scores[chosen] = ranker.pair_scores(queries, items[chosen])
-        return np.where(items >= 0, scores, -np.inf)
-
-    def top_k(
-        self, rows: np.ndarray, k: int, exclude_seen: bool, allowed: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`recommend` on rows: scores and item rows, `[len(rows), min(k, num_items)]` each."""
-        k = self._depth(rows, k)
-        # The row after the last user's is an empty set.
-        sets = np.where((rows >= 0) & bool(exclude_seen), rows, len(self.users))
-        scores, items = np.empty((len(rows), k), np.float32), np.empty((len(rows), k), np.int32)
-        for ranker, chosen, queries in self.rankers(rows):
-            found = ranker.top_k(queries, k, self._seen_sets, sets[chosen], allowed)
-            scores[chosen], items[chosen] = found
-        return scores, items
+    def depth(self, num_lists: int, k: int) -> int:
+        """How long lists of `k` items can get. More rows than one call returns are refused."""
+        check_whole("k", k, least=1)
+        k = min(int(k), len(self.items))
+        if num_lists * k > _MOST_ROWS:
+            raise RecjaxError(
+                f"{num_lists:,} lists of k={k:,} are more than the {_MOST_ROWS:,} rows that one "
+                "call returns. Lower k, or ask for a part at a time."
+            )
+        return k
 
     def __repr__(self) -> str:
         return f"Recommender({self.config}, {len(self.users):,} users, {len(self.items):,} items)"
@@ -191,23 +191,40 @@ class Recommender:
         return Ranker(*self.config.neighbour_vectors(self.params))
 
     @functools.cached_property
-    def _seen_sets(self) -> ItemSets:
-        nobody = sp.csr_array((1, len(self.items)), dtype=bool)
-        return ItemSets.from_csr(sp.vstack([self.seen, nobody], format="csr"))
+    def _stored(self) -> np.ndarray:
+        """Each user's query row and span of seen items. A last row stands for unknown users."""
+        rows = np.where(self.trained, np.arange(len(self.users)), -1)
+        columns = [rows, self.seen.indptr[:-1], np.diff(self.seen.indptr)]
+        return np.vstack([np.column_stack(columns), [-1, 0, 0]]).astype(np.int32)
 
     @functools.cached_property
-    def _themselves(self) -> ItemSets:
-        return ItemSets.from_csr(sp.eye_array(len(self.items), format="csr"))
+    def _seen(self) -> jax.Array:
+        return seen_on_device(self.seen.indices)
 
-    def _depth(self, rows: np.ndarray, k: int) -> int:
-        check_whole("k", k, least=1)
-        k = min(int(k), len(self.items))
-        if len(rows) * k > _MOST_ROWS:
-            raise RecjaxError(
-                f"{len(rows):,} lists of k={k:,} are more than the {_MOST_ROWS:,} rows that one "
-                "call returns. Lower k, or ask for a part at a time."
-            )
-        return k
+    @functools.cached_property
+    def _every_item(self) -> jax.Array:
+        return seen_on_device(np.arange(len(self.items)))
+
+    def _refuse(self, **options: Any) -> None:
+        for name, value in options.items():
+            if value is not None:
+                raise RecjaxError(f"{type(self.config).__name__} does not read {name}.")
+
+    def _lists(
+        self, queries: Queries, ids: Any, k: int, exclude_seen: bool, allowed: np.ndarray | None
+    ) -> pd.DataFrame:
+        queries = queries if exclude_seen else queries.unmasked()
+        scores, items = queries.top_k(self.depth(len(queries), k), allowed)
+        listed = items >= 0
+        query, place = listed.nonzero()
+        return _frame(
+            _RECOMMENDATIONS,
+            ids.take(query),
+            self.items.ids.values.take(items[listed]),
+            place + 1,
+            scores[listed],
+            _SOURCES[(queries.rows < 0).view(np.uint8)][query],
+        )
 
     def _allowed(self, allow: Any, deny: Any) -> np.ndarray | None:
         if allow is None and deny is None:
@@ -230,7 +247,7 @@ class Recommender:
             )
             if (rows < 0).all() and not may_all_miss:
                 raise RecjaxError(message)
-            warnings.warn(message, stacklevel=3 if option == "items" else 4)
+            warnings.warn(message, stacklevel=4 if option in ("allow", "deny") else 3)
         return rows[rows >= 0]
 
 

@@ -10,7 +10,7 @@ from jax import lax
 
 from recjax.indexing import bisect, first_stride, take
 
-__all__ = ["ItemSets", "contains", "mask"]
+__all__ = ["ItemSets", "contains", "find", "mask", "mask_spans"]
 
 
 class ItemSets(NamedTuple):
@@ -47,13 +47,19 @@ def contains(sets: ItemSets, users: jax.Array, items: jax.Array) -> jax.Array:
     Returns:
         Booleans, `[..., n]`.
     """
+    return find(sets, users, items)[1]
+
+
+def find(sets: ItemSets, users: jax.Array, items: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Where in `sets.items` each item is if its user has it, and the result of `contains`."""
     chex.assert_shape(items, (*users.shape, None))
     start, size = sets.span(users)
     # With the long batch axis last, the search vectorises.
     wanted = jnp.moveaxis(items, -1, 0)
     last = start + jnp.maximum(size - 1, 0)
-    found = take(sets.items, bisect(sets.items, start, last, wanted, stride=sets.stride))
-    return jnp.moveaxis((found == wanted) & (size > 0), 0, -1)
+    where = bisect(sets.items, start, last, wanted, stride=sets.stride)
+    found = (take(sets.items, where) == wanted) & (size > 0)
+    return jnp.moveaxis(where, 0, -1), jnp.moveaxis(found, 0, -1)
 
 
 def mask(scores: jax.Array, sets: ItemSets, users: jax.Array) -> jax.Array:
@@ -64,16 +70,19 @@ def mask(scores: jax.Array, sets: ItemSets, users: jax.Array) -> jax.Array:
         sets: The items to rule out.
         users: Rows of `sets`, `[b]`.
     """
-    chex.assert_shape(scores, (*users.shape, None))
-    start, size = sets.span(users)
-    rows = jnp.arange(len(users))[:, None]
+    return mask_spans(scores, sets.items, *sets.span(users))
 
-    width = max(32, 512 // len(users))
+
+def mask_spans(scores: jax.Array, items: jax.Array, start: jax.Array, size: jax.Array) -> jax.Array:
+    """`mask` for the lists `items[start:start + size]`, which may overlap and need no order."""
+    chex.assert_shape(scores, (*start.shape, None))
+    rows = jnp.arange(len(start))[:, None]
+    width = max(32, 512 // len(start))
 
     def window(number: jax.Array, scores: jax.Array) -> jax.Array:
         place = number * width + jnp.arange(width)
         inside = place < size[:, None]
-        items = take(sets.items, jnp.where(inside, start[:, None] + place, 0))
-        return scores.at[rows, jnp.where(inside, items, scores.shape[1])].set(-jnp.inf, mode="drop")
+        ruled = take(items, jnp.where(inside, start[:, None] + place, 0))
+        return scores.at[rows, jnp.where(inside, ruled, scores.shape[1])].set(-jnp.inf, mode="drop")
 
     return lax.fori_loop(0, (size.max() + width - 1) // width, window, scores)

@@ -13,13 +13,17 @@ import scipy.sparse as sp
 from recjax import files, samplers
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import LikeRule
+from recjax.data.timeline import COLUMNS, Timeline
 from recjax.errors import RecjaxError
 from recjax.models import MODELS
 from recjax.models.settings import NotStored
 from recjax.training import Params
 
 FORMAT_VERSION = 1
-_PARTS = {part.__name__: part for part in (samplers.RankMixture, samplers.Uniform, NotStored)}
+_PARTS = {
+    part.__name__: part
+    for part in (samplers.Popularity, samplers.RankMixture, samplers.Uniform, NotStored)
+}
 
 
 def write(path: files.PathLike, model: dict[str, Any]) -> None:
@@ -44,6 +48,8 @@ def write(path: files.PathLike, model: dict[str, Any]) -> None:
         "popularity": model["popularity"],
         **_flattened(model["params"]._asdict(), "params"),
     }
+    if model["timeline"] is not None:
+        arrays |= _flattened(vars(model["timeline"]), "timeline")
     for side in ("users", "items"):
         ids = model[side].ids
         arrays[side] = _json_bytes(ids.tolist()) if model[side].is_text else ids.to_numpy()
@@ -86,6 +92,10 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
             for branch in branches:
                 node = node.setdefault(branch, {})
             node[leaf] = arrays[key]
+    timeline = None
+    if "timeline/clock" in arrays:
+        columns = {name: arrays[f"timeline/{name}"] for name in COLUMNS}
+        timeline = Timeline(**columns, clock=str(arrays["timeline/clock"]))
     settings = {setting: _decoded(value) for setting, value in header["config"].items()}
     return {
         "config": MODELS[header["model"]](**settings),
@@ -97,6 +107,7 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
         "popularity": arrays["popularity"],
         "rule": header["rule"] and LikeRule(**header["rule"]),
         "history": pd.DataFrame(header["history"]),
+        "timeline": timeline,
     }
 
 

@@ -14,6 +14,12 @@ def events(rows, *extra, **options):
     return rj.read(pd.DataFrame(rows, columns=["user", "item", *extra]), **options)
 
 
+def chains(rated=False):
+    """User u has the eight items from u on, round a circle of 50, at the times 0 to 7."""
+    log = [(user, (user + time) % 50, time, 5) for user in range(200) for time in range(8)]
+    return events(log, "time", "rating", **{"like": 4} if rated else {"rating": False})
+
+
 def rows(data):
     return list(data.to_pandas().itertuples(index=False, name=None))
 

@@ -20,7 +20,13 @@ def compare(flags: FlagValues) -> None:
     reports, seconds = {}, {}
     for name, config in configs.items():
         began = time.perf_counter()
-        model = rj.fit(config, train, seed=flags.seed)
+        try:
+            model = rj.fit(config, train, seed=flags.seed)
+        except rj.UnsuitedDataError as error:
+            if flags.models:
+                raise
+            tell(f"Left out {name}: {error}")
+            continue
         seconds[name] = time.perf_counter() - began
         tell(f"Fitted {name} in {seconds[name]:.1f} s.")
         reports[name] = rj.evaluate(model, test, flags.k, exclude_seen=flags.exclude_seen)
@@ -57,7 +63,11 @@ def fit(flags: FlagValues) -> None:
 
 def recommend(flags: FlagValues) -> None:
     model, filters = _serving(flags)
-    lists = model.recommend(flags.users, flags.k, exclude_seen=flags.exclude_seen, **filters)
+    if flags.data is None:
+        lists = model.recommend(flags.users, flags.k, exclude_seen=flags.exclude_seen, **filters)
+    else:
+        events = inputs.events(flags.data, flags, model.rule)
+        lists = model.recommend_for(events, flags.k, exclude_seen=flags.exclude_seen, **filters)
     if cold := lists["user"][lists["source"] == "popular"].nunique():
         tell(f"{cold:,} users are unknown or have no likes, and got the most popular items.")
     output.write_lists(lists, flags.out, escape_formulas=flags.escape_formulas)
@@ -71,7 +81,7 @@ def similar(flags: FlagValues) -> None:
 
 def _serving(flags: FlagValues) -> tuple[rj.Recommender, dict[str, list[object]]]:
     output.check_format(flags.out)
-    output.check_target(flags.out, [flags.model_file, flags.allow, flags.deny])
+    output.check_target(flags.out, [flags.model_file, flags.data, flags.allow, flags.deny])
     model = rj.load(flags.model_file)
     paths = {"allow": flags.allow, "deny": flags.deny}
     return model, {
@@ -83,4 +93,6 @@ def evaluate(flags: FlagValues) -> None:
     model = rj.load(flags.model_file)
     test = inputs.events(flags.data, flags, model.rule)
     tell(test)
-    print(rj.evaluate(model, test, flags.k, exclude_seen=flags.exclude_seen))
+    history = inputs.events(flags.history, flags, model.rule) if flags.history else None
+    options = {"exclude_seen": flags.exclude_seen, "history": history, "rolling": flags.rolling}
+    print(rj.evaluate(model, test, flags.k, **options))

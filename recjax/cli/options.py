@@ -30,13 +30,15 @@ COMMANDS = {
         ("model", "set", "validation", "seed", *_READ),
     ),
     "recommend": Command(
-        "List the best items for each user.", ("model_file",), ("users", "exclude_seen", *_LISTS)
+        "List the best items for each user, or for the users of new events.",
+        ("model_file",),
+        ("users", "data", "exclude_seen", *_LISTS, *_READ),
     ),
     "similar": Command("List the nearest items to each item.", ("model_file",), ("items", *_LISTS)),
     "evaluate": Command(
         "Score a saved model on held-out events.",
         ("model_file", "data"),
-        ("k", "exclude_seen", *_READ),
+        ("k", "exclude_seen", "history", "rolling", *_READ),
     ),
 }
 
@@ -46,6 +48,7 @@ def _define() -> flags.FlagValues:
     text = {
         "data": "The file of events. Without it, compare uses the built-in synthetic shop.",
         "validation": "A file of events that decide when to stop. It is read like --data.",
+        "history": "A file of untrained events that came before --data. It is read like --data.",
         "model_file": "A model that fit saved.",
         "out": "The file to write. Lists go to .csv, .tsv, .jsonl or .parquet, else to the screen.",
         "allow": "A file of the only item ids to list: one a line, or a table with an item column.",
@@ -64,7 +67,9 @@ def _define() -> flags.FlagValues:
     for name, description in text.items():
         flags.DEFINE_string(name, None, description, values)
     flags.DEFINE_string("model", "bpr", "The model's name.", values)
-    flags.DEFINE_list("models", None, "The models' names; by default all.", values)
+    flags.DEFINE_list(
+        "models", None, "The models' names; by default all that suit the data.", values
+    )
     flags.DEFINE_multi_string("set", [], "A model setting, as dim=128. Repeat it for more.", values)
     flags.DEFINE_list("users", None, "User ids, separated by commas; by default all.", values)
     flags.DEFINE_list("items", None, "Item ids, separated by commas; by default all.", values)
@@ -73,6 +78,7 @@ def _define() -> flags.FlagValues:
     flags.DEFINE_float("like", None, "The lowest rating that is a like.", flag_values=values)
     flags.DEFINE_float("unrated", None, "A rating that means: not rated.", flag_values=values)
     flags.DEFINE_bool("exclude_seen", True, "Leave out the items that a user has seen.", values)
+    flags.DEFINE_bool("rolling", False, "Score each event given all before it.", values)
     flags.DEFINE_bool(
         "escape_formulas",
         True,
@@ -103,6 +109,8 @@ def parse(command: str, arguments: list[str]) -> flags.FlagValues:
         raise RecjaxError(f"Unexpected argument {extra[0]!r}. Flags look like --data=FILE.")
     if values.data is None and (unused := set(given) & set(_READ)):
         raise RecjaxError(f"--{min(unused)} describes a file, so it needs --data.")
+    if values.data is not None and values.users is not None:
+        raise RecjaxError("--data says whom to recommend for, so leave --users out.")
     for name in required:
         if not values[name].value:
             raise RecjaxError(f"{command} needs --{name}=FILE. {values[name].help}")

@@ -61,6 +61,7 @@ class Interactions:
         rule: What the ratings mean.
         name: Where the events came from.
         notes: What reading assumed, and which rows it left out.
+        numbering: If the times are row numbers, a fingerprint of the source that they count in.
     """
 
     users: Vocabulary
@@ -76,6 +77,7 @@ class Interactions:
     rule: LikeRule | None = None
     name: str = "events"
     notes: tuple[str, ...] = ()
+    numbering: str | None = None
 
     def __len__(self) -> int:
         return len(self.user)
@@ -87,6 +89,13 @@ class Interactions:
     @property
     def num_items(self) -> int:
         return len(self.items)
+
+    @property
+    def clock(self) -> str:
+        """Equal for two logs whose times can be compared."""
+        if self.time is None:
+            return "none"
+        return self.numbering or ("dates" if self.time.dtype.kind == "M" else "numbers")
 
     def liked(self, rule: LikeRule | None = None) -> np.ndarray:
         """Which events are likes under `rule`, by default the data's own."""

@@ -1,6 +1,7 @@
 """`rj.read`: from a source to events."""
 
 import dataclasses
+import hashlib
 import math
 import numbers
 from collections.abc import Sequence
@@ -105,6 +106,7 @@ def read(
         raise RecjaxError(f"time_format= needs times. Name their column of {table.name}.")
     elif in_order:
         fields["time"] = np.arange(len(events))
+        fields["numbering"] = _fingerprint(events)
     if places["context"]:
         fields["context"] = frame.iloc[:, places["context"]].reset_index(drop=True).copy()
     for role, ids, features in (
@@ -131,6 +133,14 @@ def _with_ids(
         return frame, Interactions(users, items, user, item)
     # The ids are typed again, so that a row such as `Total` does not turn the others into text.
     return _with_ids(frame[kept], places, from_text)
+
+
+def _fingerprint(events: Interactions) -> str:
+    digest = hashlib.sha256()
+    for vocabulary, rows in ((events.users, events.user), (events.items, events.item)):
+        digest.update(pd.util.hash_pandas_object(vocabulary.ids).to_numpy().tobytes())
+        digest.update(rows.tobytes())
+    return f"rows {digest.hexdigest()[:16]}"
 
 
 def _places(table: sources.Table, chosen: dict[str, Any]) -> dict[str, list[int]]:

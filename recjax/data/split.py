@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recjax.data.interactions import Interactions, check_events
+from recjax.data.timeline import check_ordered
 from recjax.errors import RecjaxError, check_real, check_whole, unknown_name
 
 __all__ = ["by_time", "cold_items", "cold_users", "leave_last_out", "random"]
@@ -101,12 +102,7 @@ def _generator(data: Interactions, test_fraction: float, seed: int) -> np.random
 
 def _times(data: Interactions, split: str) -> np.ndarray:
     check_events("data", data)
-    if data.time is None:
-        raise RecjaxError(
-            f"{split} needs times, and {data.name} has none. Read it with time=<column>, or with "
-            'time="row" if its rows are in order; or use the random split.'
-        )
-    return data.time
+    return check_ordered(data, split, "use the random split")
 
 
 def _parts(data: Interactions, test: np.ndarray) -> Split:

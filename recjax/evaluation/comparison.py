@@ -30,17 +30,22 @@ class Comparison:
     def verdict(self) -> str:
         """Who wins, or which models this test cannot tell apart."""
         best, others = self.table.index[0], self.table.iloc[1:]
-        close = others.index[others["high"] >= 0]
+        close = others.index[(others["high"] >= 0) & (others["low"] <= 0)]
         if len(close):
             return (
                 f"This test cannot tell {best} from {', '.join(map(str, close))} in {self.metric}."
             )
-        return f"{best} has the highest {self.metric}" + (
+        extreme = "lowest" if _lower_wins(self.metric) else "highest"
+        return f"{best} has the {extreme} {self.metric}" + (
             ", beyond the paired 95% intervals." if len(others) else "; it is the only model."
         )
 
     def __repr__(self) -> str:
-        return f"{self.table.to_string(float_format='{:.4f}'.format)}\n{self.verdict}"
+        rated = self.table.filter(regex="_disliked@|^delta_")
+        tables = [self.table.drop(columns=rated.columns), *([] if rated.empty else [rated])]
+        return "\n".join(
+            [*(t.to_string(float_format="{:.4f}".format) for t in tables), self.verdict]
+        )
 
 
 def compare(
@@ -51,7 +56,8 @@ def compare(
     Args:
         reports: For each model's name, its report, or one for each seed. In a plain list, reports
             are named after their models, and those with equal settings count as seeds.
-        metric: What to order by; by default NDCG at the shortest length evaluated.
+        metric: What to order by; by default NDCG at the shortest length evaluated. For the
+            `_disliked` metrics, the lowest is best.
     """
     runs = _runs(reports)
     first = next(iter(runs.values()))[0]
@@ -59,7 +65,7 @@ def compare(
         if any(_protocol(report) != _protocol(first) for report in seeds):
             raise RecjaxError(
                 f"{name} and {next(iter(runs))} were evaluated on different test sets (or with a "
-                "different k, like threshold or exclude_seen), so they cannot be compared."
+                "different k, like threshold, exclude_seen or rolling), so they cannot be compared."
             )
     metric = metric or f"ndcg@{first.ks[0]}"
     values = {name: _by_seed(seeds, metric) for name, seeds in runs.items()}
@@ -67,10 +73,14 @@ def compare(
     means = {
         name: {m: np.mean([r[m] for r in seeds]) for m in shown} for name, seeds in runs.items()
     }
-    table = pd.DataFrame(means).T.sort_values(metric, ascending=False, kind="stable")
+    table = pd.DataFrame(means).T.sort_values(metric, ascending=_lower_wins(metric), kind="stable")
     best = values[table.index[0]]
-    gaps = [_gap(values[name], best) for name in table.index]
+    gaps = [paired_gap(values[name], best) for name in table.index]
     return Comparison(table.join(pd.DataFrame(gaps, table.index, ["gap", "low", "high"])), metric)
+
+
+def _lower_wins(metric: str) -> bool:
+    return "_disliked@" in metric
 
 
 def _runs(reports: Mapping[str, Reports] | Sequence[Report]) -> dict[str, list[Report]]:
@@ -94,16 +104,16 @@ def _listed(reports: object) -> list[Report]:
 
 
 def _protocol(report: Report) -> tuple[object, ...]:
-    return report.fingerprint(), report.ks, report.targets.exclude_seen
+    return report.fingerprint(), report.ks, report.targets.exclude_seen, report.targets.rolling
 
 
 def _by_seed(seeds: list[Report], metric: str) -> pd.DataFrame:
     """Users x seeds. Ids are matched as text, since two models may type them differently."""
-    return pd.concat([report.by_user(metric).rename(str) for report in seeds], axis=1)
+    return pd.concat([report.contributions(metric).rename(str) for report in seeds], axis=1)
 
 
-def _gap(model: pd.DataFrame, best: pd.DataFrame) -> tuple[float, float, float]:
-    """The mean difference and its interval, from the spread over users and that over seeds."""
+def paired_gap(model: pd.DataFrame, best: pd.DataFrame) -> tuple[float, float, float]:
+    """The mean difference of two users x seeds tables, and its 95% interval from both spreads."""
     if model is best:
         return 0.0, 0.0, 0.0
     differences = (model.mean(axis=1) - best.mean(axis=1)).dropna()

@@ -16,8 +16,9 @@ def evaluate(
     *,
     exclude_seen: bool = True,
     history: Interactions | None = None,
+    rolling: bool = False,
 ) -> Report:
-    """Ranks the whole catalogue for each user who likes something in `test`.
+    """Ranks the whole catalogue for each user of `test`.
 
     Args:
         model: From `rj.fit` or `rj.load`.
@@ -25,6 +26,7 @@ def evaluate(
         k: The length of the lists, or several lengths.
         exclude_seen: Whether the items in a user's history are left out of the ranking.
         history: Untrained events to add to the users' histories first.
+        rolling: Whether each test event is scored given all the events before its time.
     """
     if not isinstance(model, Recommender):
         raise RecjaxError(f"evaluate takes the result of rj.fit or rj.load first, not {model!r}.")
@@ -35,4 +37,4 @@ def evaluate(
     if history is not None:
         model = model.with_history(history)
     ks = tuple(sorted({int(length) for length in lengths}))
-    return Report(Targets(model, test, ks[-1], bool(exclude_seen)), ks, test.name)
+    return Report(Targets(model, test, ks[-1], bool(exclude_seen), bool(rolling)), ks, test.name)

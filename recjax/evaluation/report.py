@@ -20,10 +20,12 @@ _AT_K = {
     "map": metrics.average_precision,
     "mrr": metrics.reciprocal_rank,
 }
+_DISLIKED = ("hr_disliked", "ndcg_disliked", "recall_disliked")
+_DELTAS = ("delta_hr", "delta_ndcg")
 _HALF_LIFE_DEPTH = 100  # a hit further down adds less than float32 can hold
 _NOTES = {
     "not_liked": "test pairs are dislikes or returns, and never hits",
-    "cold_users": "users are unknown or have no training likes, and got the most popular items",
+    "cold_users": "users are unknown or have no likes to go by, and got the most popular items",
     "unknown_items": "targets are unreachable, and count as misses: items unknown to the model",
     "masked_repeats": "targets are unreachable, and count as misses: repeats of seen items "
     "(exclude_seen=False allows them)",
@@ -41,19 +43,21 @@ class Report(Mapping[str, float]):
     """Means over users, by name: `report["ndcg@10"]`. Over no users, a metric is 0 and AUC 0.5.
 
     `auc` and `hlu` need every target's full rank, which is computed when one is first asked for.
+    The `_disliked` and `delta_` metrics exist if the test data has dislikes.
     """
 
     def __init__(
         self, targets: Targets, ks: tuple[int, ...], name: str, part: np.ndarray | None = None
     ) -> None:
         self.targets, self.ks, self.name = targets, ks, name
-        self._part = np.ones(len(targets.user), bool) if part is None else part
-        self._num_relevant = np.bincount(targets.user[self._part], minlength=len(targets.users))
+        self._part = np.ones(len(targets.query), bool) if part is None else part
+        self._likes, self._dislikes = self._part & targets.liked, self._part & ~targets.liked
+        rated = () if targets.liked.all() else (*_DISLIKED, *_DELTAS)
+        self._names = [f"{metric}@{k}" for k in ks for metric in (*_AT_K, "coverage", *rated)]
         self._values: dict[str, pd.Series] = {}
 
     def __iter__(self) -> Iterator[str]:
-        yield from (f"{metric}@{k}" for k in self.ks for metric in (*_AT_K, "coverage"))
-        yield from ("auc", "hlu")
+        return iter([*self._names, "auc", "hlu"])
 
     def __len__(self) -> int:
         return len(list(iter(self)))
@@ -65,9 +69,10 @@ class Report(Mapping[str, float]):
         if metric not in self:
             raise KeyError(str(unknown_name("metric", metric, self)))
         if metric.startswith("coverage@"):
-            lists = self.targets.lists[self._num_relevant > 0, : int(metric.partition("@")[2])]
+            asked = self._num_relevant(self._likes) > 0
+            lists = self.targets.lists[asked, : int(metric.partition("@")[2])]
             return np.count_nonzero(np.bincount(lists[lists >= 0])) / len(self.targets.model.items)
-        values = self.by_user(metric)
+        values = self.contributions(metric)
         return float(values.mean()) if len(values) else 0.5 if metric == "auc" else 0.0
 
     @property
@@ -77,34 +82,51 @@ class Report(Mapping[str, float]):
 
     @property
     def user_metrics(self) -> list[str]:
-        """The metrics that each user has a value of: all but coverage."""
-        return [metric for metric in self if not metric.startswith("coverage@")]
+        """The metrics that each user has a value of: all but coverage and the deltas."""
+        return [metric for metric in self if not metric.startswith(("coverage@", "delta_"))]
 
     @property
     def per_user(self) -> pd.DataFrame:
-        """Every metric for every user, indexed by raw id."""
-        return pd.DataFrame({metric: self.by_user(metric) for metric in self.user_metrics})
+        """Every metric for every user, indexed by raw id; NaN without a target of its kind."""
+        table = pd.concat({metric: self.by_user(metric) for metric in self.user_metrics}, axis=1)
+        return table.reindex(self.targets.users.rename("user")).dropna(how="all")
 
     def by_user(self, metric: str) -> pd.Series:
-        """One metric for each user who has a target; for AUC, a reachable one."""
+        """One metric for each user who has a target of its kind; for AUC, a reachable one."""
         if metric not in self.user_metrics:
             raise unknown_name("per-user metric", metric, self.user_metrics)
         if metric not in self._values:
-            values = pd.Series(self._compute(metric), self.targets.users.rename("user"), float)
-            self._values[metric] = values[self._num_relevant > 0].dropna()
+            by_query = pd.Series(self._compute(metric), dtype=float)
+            values = by_query.groupby(self.targets.owner).mean()
+            self._values[metric] = values.set_axis(self.targets.users.rename("user")).dropna()
         return self._values[metric].copy()
+
+    def contributions(self, metric: str) -> pd.Series:
+        """A number for each user, whose mean and standard error are those of the metric.
+
+        For a delta, whose two means are over different users, it is each user's influence on it.
+        """
+        if not metric.startswith("delta_") or metric not in self:
+            return self.by_user(metric)
+        name = metric.removeprefix("delta_")
+        sides = [self.by_user(name), self.by_user(name.replace("@", "_disliked@"))]
+        both = pd.concat(sides, axis=1)
+        means = both.mean().fillna(0)
+        terms = ((both - means) * (len(both) / both.count())).fillna(0) + means
+        return terms[0] - terms[1]
 
     def interval(self, metric: str) -> tuple[float, float]:
         """The 95% interval of a metric's mean, from its spread over users."""
-        values = self.by_user(metric)
+        values = self.contributions(metric)
         half = half_width(values.var() / max(len(values), 1), len(values))
-        return max(self[metric] - half, 0.0), min(self[metric] + half, 1.0)
+        least = -1.0 if metric.startswith("delta_") else 0.0
+        return max(self[metric] - half, least), min(self[metric] + half, 1.0)
 
     def slice(self, name: str) -> "Report":
         """The same lists judged against a part of the targets.
 
         `head` is the most liked fifth of the catalogue, `tail` the rest. `cold` has an unknown item
-        or a user with no training likes, `warm` neither. `repeat` is in the user's history, `new`
+        or a user who got popular items, `warm` neither. `repeat` is in the user's history, `new`
         is not.
         """
         if name not in self.targets.slices:
@@ -114,11 +136,11 @@ class Report(Mapping[str, float]):
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each metric: its value, its interval, and its value in each proper slice."""
-        intervals = {metric: self.interval(metric) for metric in self.user_metrics}
+        intervals = {metric: self.interval(metric) for metric in self if "coverage" not in metric}
         table = pd.DataFrame({"value": dict(self)})
         table = table.join(pd.DataFrame(intervals, ["low", "high"]).T)
         for name, mask in self.targets.slices.items():
-            if 0 < (self._part & mask).sum() < self._part.sum():
+            if 0 < (self._likes & mask).sum() < self._likes.sum():
                 table[name] = pd.Series(dict(self.slice(name)))
         return table
 
@@ -132,32 +154,34 @@ class Report(Mapping[str, float]):
 
     def __repr__(self) -> str:
         model = type(self.targets.model.config).__name__
-        sizes = f"{np.count_nonzero(self._num_relevant):,} users, {self._part.sum():,} targets"
+        sizes = f"{self.targets.num_users(self._likes):,} users, {self._likes.sum():,} targets"
         table = self.to_pandas().to_string(float_format="{:.4f}".format, na_rep="")
         return "\n".join([f"{model} on {self.name}: {sizes}", table, *self.notes()])
 
+    def _num_relevant(self, chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(self.targets.query[chosen], minlength=len(self.targets.owner))
+
     def _compute(self, metric: str) -> np.ndarray:
-        user = self.targets.user[self._part]
+        """The metric of each query; NaN for one that has no target of its kind."""
+        chosen = self._dislikes if "_disliked" in metric else self._likes
+        query, num_relevant = self.targets.query[chosen], self._num_relevant(chosen)
         if metric == "auc":
-            auc = pd.Series(self.targets.in_full[1][self._part])
-            return auc.groupby(user).mean().reindex(range(len(self.targets.users))).to_numpy()
+            auc = pd.Series(self.targets.in_full[1][chosen])
+            return auc.groupby(query).mean().reindex(range(len(num_relevant))).to_numpy()
         function: Callable[..., jax.Array]
         if metric == "hlu":
-            function, k, ranks = (
-                metrics.half_life_utility,
-                _HALF_LIFE_DEPTH,
-                self.targets.in_full[0],
-            )
+            function, k = metrics.half_life_utility, _HALF_LIFE_DEPTH
+            ranks = self.targets.in_full[0][chosen]
         else:
-            name, length = metric.split("@")
-            function, k, ranks = _AT_K[name], int(length), self.targets.ranks
-        ranks = ranks[self._part]
+            name, length = metric.replace("_disliked", "").split("@")
+            function, k, ranks = _AT_K[name], int(length), self.targets.ranks[chosen]
         # No list is longer than the catalogue, nor the best list than a user's targets.
-        width = min(k, max(len(self.targets.model.items), self._num_relevant.max(initial=0)))
-        hits = np.zeros((len(self.targets.users), width), bool)
-        hits[user[ranks <= k], ranks[ranks <= k].astype(int) - 1] = True
-        values = np.asarray(_compiled(function)(hits, self._num_relevant))
-        return values * (width / k) if function is metrics.precision else values
+        width = min(k, max(len(self.targets.model.items), num_relevant.max(initial=0)))
+        hits = np.zeros((len(num_relevant), width), bool)
+        hits[query[ranks <= k], ranks[ranks <= k].astype(int) - 1] = True
+        values = np.asarray(_compiled(function)(hits, num_relevant))
+        values = values * (width / k) if function is metrics.precision else values
+        return np.where(num_relevant > 0, values, np.nan)
 
 
 _compiled = functools.cache(jax.jit)

@@ -1,5 +1,6 @@
-"""The held-out likes, and where a model ranks each of them."""
+"""The held-out likes and dislikes, and where a model ranks each of them."""
 
+import dataclasses
 import functools
 import math
 
@@ -8,84 +9,85 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax import metrics
+from recjax import metrics, updates
 from recjax.data.feedback import Feedback, entry_rows
+from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions
 from recjax.recommender import Recommender
-from recjax.seen import ItemSets
 
 _HEAD_SHARE = 0.2
-_TARGETS_PER_QUERY = 32
+_TARGETS_PER_ROW = 32
 
 
 class Targets:
-    """The distinct liked pairs of the test data. Arrays have an entry a target, ordered by user.
+    """The distinct items that each query is followed by. Arrays have an entry a target, by query.
 
-    A target ranks below every other item with the same score, so ties never flatter a model. Its
-    rank is infinite if it cannot be recommended.
+    A user has one query, or in a rolling evaluation one for each moment. A like ranks below every
+    other item with the same score, so ties never flatter a model; a dislike has its place in the
+    list. The rank is infinite if the item cannot be recommended.
 
     Attributes:
         users: The raw ids of the users who have targets.
-        user: Each target's place in `users`.
+        owner: Each query's place in `users`.
+        query: Each target's query.
+        liked: Whether each target is a like. Only data with ratings has others.
         ranks: Each target's rank from 1, exact up to `depth` and above it otherwise.
-        lists: The item rows recommended to each user, `[len(users), depth]`; -1 where empty.
+        lists: The item rows recommended for each query, `[len(owner), depth]`; -1 where empty.
         slices: Named masks over the targets.
         counts: What was scored, and what could not be.
     """
 
     def __init__(
-        self, model: Recommender, test: Interactions, depth: int, exclude_seen: bool
+        self, model: Recommender, test: Interactions, depth: int, exclude_seen: bool, rolling: bool
     ) -> None:
-        self.model, self.exclude_seen = model, exclude_seen
-        feedback = Feedback.of(test, model.rule)
-        present = np.diff(feedback.likes.indptr) > 0
-        likes = feedback.likes[present]
-        self.users, self._rows = model.users.match(test.users.ids[present])
-        self.user = entry_rows(likes)
-        self._raw_items = test.items.ids[likes.indices]
-        self._item = test.item_rows_in(model.items)[likes.indices] if likes.nnz else likes.indices
+        self.model, self.exclude_seen, self.rolling = model, exclude_seen, rolling
+        if rolling:
+            queries, asked = updates.queries_before(model, test)
+        else:
+            queries, asked = model.queries(model.users.rows(test.users.ids)), test.user
+        feedback, likes, dislikes = _verdicts(test, asked, len(queries), model)
+        pairs = (2 * likes.astype(np.int8) + dislikes).tocsr()
+        present = np.diff(pairs.indptr) > 0
+        pairs, queries = pairs[present], queries.take(present)
+        user = np.empty(len(present), np.int32)
+        user[asked] = test.user
+        users, self.owner = np.unique(user[present], return_inverse=True)
+        self.users = model.users.match(test.users.ids[users])[0]
+        self.query, self.liked = entry_rows(pairs), pairs.data > 1
+        self._raw_items = test.items.ids[pairs.indices]
+        self._item = test.item_rows_in(model.items)[pairs.indices] if pairs.nnz else pairs.indices
 
-        known, cold_user = self._item >= 0, model.is_cold(self._rows)[self.user]
-        self._seen = model.seen[self._rows].multiply((self._rows >= 0)[:, None]).tocsr()
-        self._seen.eliminate_zeros()
-        keys = self._keys(self.user, self._item)
-        repeat = known & _among(keys, self._keys(entry_rows(self._seen), self._seen.indices))
-        self._reachable = known & ~(repeat & exclude_seen)
+        known, cold_query = self._item >= 0, (queries.rows < 0)[self.query]
+        repeat = known & queries.has_seen(self.query, self._item)
+        self._queries = queries if exclude_seen else queries.unmasked()
+        self._reachable = self.liked & known & ~(repeat & exclude_seen)
         head = known & _head(model.popularity)[self._item]
         self.slices = {
             "head": head,
             "tail": ~head,
-            "warm": known & ~cold_user,
-            "cold": ~known | cold_user,
+            "warm": known & ~cold_query,
+            "cold": ~known | cold_query,
             "new": ~repeat,
             "repeat": repeat,
         }
         self.counts = {
-            "users": len(self.users),
-            "targets": len(self.user),
+            "users": self.num_users(self.liked),
+            "targets": likes.nnz,
             "not_liked": feedback.seen.nnz - likes.nnz,
-            "cold_users": int(model.is_cold(self._rows).sum()),
-            "unknown_items": int((~known).sum()),
-            "masked_repeats": int((known & ~self._reachable).sum()),
+            "cold_users": self.num_users(self.liked & cold_query),
+            "unknown_items": int((self.liked & ~known).sum()),
+            "masked_repeats": int((self.liked & known & ~self._reachable).sum()),
         }
+        self.lists, self.ranks = self._listed(depth)
 
-        # One place more than asked for shows whether the last one is tied.
-        scores, items = model.top_k(self._rows, depth + 1, exclude_seen)
-        self.lists = items[:, :depth]
-        listed_user, place = np.nonzero(items >= 0)
-        listed = pd.Index(self._keys(listed_user, items[listed_user, place]))
-        found = np.where(known, listed.get_indexer(keys), -1)
-        self.ranks = np.append(place + 1.0, np.inf)[found]
-        tie = np.pad(scores[:, 1:] == scores[:, :-1], ((0, 0), (1, 1)))
-        tied = np.append((tie[:, 1:] | tie[:, :-1])[listed_user, place], False)[found]
-        recount = np.isin(self.user, self.user[tied]) & self._reachable
-        if recount.any():
-            self.ranks[recount] = self._count(recount)[0]
+    def num_users(self, chosen: np.ndarray) -> int:
+        """How many users have one of the chosen targets."""
+        return int(np.count_nonzero(np.bincount(self.owner[self.query[chosen]])))
 
     @functools.cached_property
     def in_full(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every target's exact rank, and its AUC (NaN if unreachable). It takes a second pass."""
-        ranks, auc = np.full(len(self.user), np.inf), np.full(len(self.user), np.nan)
+        """Every like's exact rank, and its AUC (NaN if unreachable). It takes a second pass."""
+        ranks, auc = np.full(len(self.query), np.inf), np.full(len(self.query), np.nan)
         if self._reachable.any():
             ranks[self._reachable], auc[self._reachable] = self._count(self._reachable)
         return ranks, auc
@@ -93,46 +95,63 @@ class Targets:
     @functools.cached_property
     def hashes(self) -> np.ndarray:
         """A number for each target that depends on its raw ids alone, and not on their type."""
-        pairs = pd.DataFrame({"user": self.users[self.user], "item": self._raw_items}).astype(str)
-        return pd.util.hash_pandas_object(pairs, index=False).to_numpy()
+        user = self.users[self.owner[self.query]]
+        pairs = pd.DataFrame({"user": user, "item": self._raw_items}).astype(str)
+        return pd.util.hash_pandas_object(pairs.assign(liked=self.liked), index=False).to_numpy()
+
+    def _listed(self, depth: int) -> tuple[np.ndarray, np.ndarray]:
+        # One place more than asked for shows whether the last one is tied.
+        scores, items = self._queries.top_k(self.model.depth(len(self._queries), depth + 1))
+        query, place = np.nonzero(items >= 0)
+        listed = pd.Index(query << 32 | items[query, place])
+        found = listed.get_indexer(self.query.astype(np.int64) << 32 | self._item)
+        ranks = np.append(place + 1.0, np.inf)[found]
+        tie = np.pad(scores[:, 1:] == scores[:, :-1], ((0, 0), (1, 1)))
+        tied = np.append((tie[:, 1:] | tie[:, :-1])[query, place], False)[found]
+        recount = np.isin(self.query, self.query[tied]) & self._reachable
+        if recount.any():
+            ranks[recount] = self._count(recount)[0]
+        return items[:, :depth], ranks
 
     def _count(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Ranks and AUCs from counting rivals. `chosen` has all reachable targets of its users."""
-        user, item = self.user[chosen], self._item[chosen]
-        excluded = sp.coo_array((np.ones(len(user), bool), (user, item)), self._seen.shape).tocsr()
-        if self.exclude_seen:
-            excluded = excluded + self._seen
-        sets = ItemSets.from_csr(excluded)
+        """Ranks and AUCs from counting rivals. `chosen` has all reachable likes of its queries."""
+        query, item = self.query[chosen].astype(np.int64), self._item[chosen]
+        first = np.searchsorted(query, query)
 
-        # A query takes a row of one user's targets. Rows of like length share a block.
-        place = np.arange(len(user)) - np.searchsorted(user, user)
-        column = place % _TARGETS_PER_QUERY
-        query = np.cumsum(column == 0) - 1
-        by_length = np.argsort(np.bincount(query), kind="stable")
-        query, owner = np.argsort(by_length)[query], user[column == 0][by_length]
-        targets = np.full((len(owner), _TARGETS_PER_QUERY), -1, np.int32)
-        targets[query, column] = item
-        counts = np.empty((2, *targets.shape), np.int32)
-        for ranker, served, rows in self.model.rankers(self._rows[owner]):
-            counts[:, served] = ranker.count_rivals(rows, targets[served], sets, owner[served])
-        above, tied = counts[:, query, column]
+        # A row holds targets of one query. Rows of like length share a block.
+        place = np.arange(len(query)) - first
+        column = place % _TARGETS_PER_ROW
+        row = np.cumsum(column == 0) - 1
+        by_length = np.argsort(np.bincount(row), kind="stable")
+        row, asked = np.argsort(by_length)[row], query[column == 0][by_length]
+        targets = np.full((len(asked), _TARGETS_PER_ROW), -1, np.int32)
+        targets[row, column] = item
+        above, tied = self._queries.take(asked).count_rivals(targets)[:, row, column]
 
-        ranks = np.empty(len(user))
-        order = np.lexsort((-self.model.pair_scores(self._rows[user], item), above + tied, user))
+        # A query's targets have counted each other. Those with as many above them are tied.
+        keys = query << 32 | above
+        order = np.argsort(keys)
+        low, high = (np.searchsorted(keys[order], keys, side) for side in ("left", "right"))
+        above, tied = above - (low - first), tied - (high - low)
+        ranks = np.empty(len(query))
         ranks[order] = (above + tied)[order] + place + 1
-        num_rivals = len(self.model.items) - np.diff(excluded.indptr)[user]
-        return ranks, np.asarray(_auc(above, tied, num_rivals))
-
-    def _keys(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        return user.astype(np.int64) * len(self.model.items) + item
+        others = len(self.model.items) - self._queries.spans[query, 1] - np.bincount(query)[query]
+        return ranks, np.asarray(_auc(*(np.asarray(x, np.int32) for x in (above, tied, others))))
 
 
 _auc = jax.jit(metrics.auc)
 
 
-def _among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
-    others = np.append(np.sort(others), np.iinfo(np.int64).max)
-    return others[np.searchsorted(others, keys)] == keys
+def _verdicts(
+    test: Interactions, asked: np.ndarray, num_queries: int, model: Recommender
+) -> tuple[Feedback, sp.csr_array, sp.csr_array]:
+    """Queries x items: the feedback, its likes, and what a rating made a dislike."""
+    events = dataclasses.replace(test, users=Vocabulary(np.arange(num_queries)), user=asked)
+    feedback = Feedback.of(events, model.rule)
+    unweighted = feedback
+    if test.weight is not None:
+        unweighted = Feedback.of(dataclasses.replace(events, weight=None), model.rule)
+    return feedback, feedback.likes > 0, feedback.seen > (unweighted.likes > 0)
 
 
 def _head(popularity: np.ndarray) -> np.ndarray:

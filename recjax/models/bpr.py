@@ -12,9 +12,10 @@ import optax
 
 from recjax import losses, samplers, training
 from recjax.data.feedback import Feedback
+from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_real, check_whole
 from recjax.models import pairwise, settings
-from recjax.models.interface import Vectors
+from recjax.models.interface import Vectors, cosine_vectors
 from recjax.models.spectral import spectral_vectors
 from recjax.seen import ItemSets
 
@@ -93,9 +94,9 @@ class BPR:
             "optimizer", self.optimizer, _OPTIMIZERS, optax.GradientTransformation
         )
 
-    def fit(self, feedback: Feedback, *, seed: int, monitor: training.Monitor) -> training.Trained:
-        start = functools.partial(self._start, feedback, seed)
-        return training.train(*self.setup(feedback), start, seed=seed, monitor=monitor)
+    def fit(self, data: TrainingSet, *, seed: int, monitor: training.Monitor) -> training.Trained:
+        start = functools.partial(self._start, data.feedback, seed)
+        return training.train(*self.setup(data.feedback), start, seed=seed, monitor=monitor)
 
     def setup(self, feedback: Feedback) -> tuple[training.Learner, training.Params, training.Plan]:
         """What `training.train` needs, with every default settled by the data."""
@@ -133,10 +134,7 @@ class BPR:
         return Vectors(params.tables["user"], params.tables["item"])
 
     def neighbour_vectors(self, params: training.Params) -> Vectors:
-        """Unit vectors, so that similarity is the cosine."""
-        items = params.tables["item"]
-        unit = items / np.maximum(np.linalg.norm(items, axis=1, keepdims=True), 1e-20)
-        return Vectors(unit, unit)
+        return cosine_vectors(params.tables["item"])
 
     @property
     def _per_user(self) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from jax import lax
 
 from recjax import losses, scorers, seen
-from recjax.indexing import take, take_rows
+from recjax.indexing import below, take, take_rows
 from recjax.training import Batch, Params
 
 _STATIC = {"static": True}
@@ -63,19 +63,19 @@ class Pairwise:
     def refresh(self, params: Params) -> Any:
         return self.sampler_init(params.tables["item"], self.counts)
 
-    def draw(self, key: jax.Array, params: Params, state: Any, steps: int) -> Batch:
+    def draw(self, key: jax.Array, params: Params, state: Any, steps: jax.Array) -> Batch:
         positive_key, negative_key = jax.random.split(key)
-        shape = (1 + self.positives, steps * self.batch_size)
+        shape = (1 + self.positives, len(steps) * self.batch_size)
         bits = jax.random.bits(positive_key, shape, jnp.uint32)
-        users = take(self.visits, _below(bits[0], len(self.visits)))
+        users = take(self.visits, below(bits[0], len(self.visits)))
         start, size = self.likes.span(users)
-        positives = take(self.likes.items, start + _below(bits[1:], size)).T
+        positives = take(self.likes.items, start + below(bits[1:], size)).T
         queries = take_rows(params.tables["user"], users)
         negatives, _ = self.sampler_sample(negative_key, state, queries, self.negatives)
         unseen = ~seen.contains(self.seen, users, negatives)
         items = jnp.concatenate([positives, negatives], axis=1)
         batch = Batch({"user": users, "item": items}, unseen)
-        return jax.tree.map(lambda x: x.reshape(steps, self.batch_size, *x.shape[1:]), batch)
+        return jax.tree.map(lambda x: x.reshape(-1, self.batch_size, *x.shape[1:]), batch)
 
     def loss(
         self, vectors: dict[str, jax.Array], dense: dict[str, Any], inputs: Any, progress: jax.Array
@@ -96,11 +96,6 @@ class Pairwise:
         # One positive of each user estimates both as well, at a fraction of the cost.
         magnitude = losses.gradient_magnitude(positive[:, 0], negative, weights=weights)
         return total, jnp.stack([pair_loss(positive[:, 0]), magnitude])
-
-
-def _below(bits: jax.Array, bound: jax.Array | int) -> jax.Array:
-    """Random bits as integers below `bound`. A float32 could reach only 2^23 of them."""
-    return lax.mulhi(bits, jnp.broadcast_to(jnp.uint32(bound), bits.shape)).astype(jnp.int32)
 
 
 def damped(likes: sp.csr_array) -> sp.csr_array:

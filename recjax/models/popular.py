@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from recjax.data.feedback import Feedback
+from recjax.data.training_set import TrainingSet
 from recjax.models.interface import Vectors
 from recjax.training import Monitor, Params, Trained
 
@@ -16,9 +16,9 @@ class Popular:
     It knows no similarity: `similar_items` gives the most popular other items.
     """
 
-    def fit(self, feedback: Feedback, *, seed: int, monitor: Monitor) -> Trained:
-        users = np.ones((feedback.likes.shape[0], 1), np.float32)
-        items = feedback.item_counts().astype(np.float32)[:, None]
+    def fit(self, data: TrainingSet, *, seed: int, monitor: Monitor) -> Trained:
+        users = np.ones((data.events.num_users, 1), np.float32)
+        items = data.feedback.item_counts().astype(np.float32)[:, None]
         return Trained(Params({"user": users, "item": items}, {}), [])
 
     def user_vectors(self, params: Params) -> Vectors:

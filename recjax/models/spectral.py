@@ -5,24 +5,29 @@ import scipy.sparse as sp
 
 from recjax.data.feedback import entry_rows
 
-_ITERATIONS = 3
-
 
 def spectral_vectors(
-    likes: sp.csr_array, dim: int, rng: np.random.Generator
+    likes: sp.csr_array,
+    dim: int,
+    rng: np.random.Generator,
+    *,
+    iterations: int = 3,
+    smoothing: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """User and item vectors from the leading singular vectors of the degree-normalised matrix.
 
     It runs on the host, so it needs no compilation and overlaps with that of the training step.
     Stopping early is deliberate: converged vectors of a sparse log describe its small, isolated
-    corners. Factors beyond the matrix's rank are zero.
+    corners. `smoothing`, added to each item's degree, makes those count less. Factors beyond the
+    matrix's rank are zero.
     """
     user_degree = np.maximum(np.diff(likes.indptr), 1).astype(np.float32)
     item_degree = np.maximum(np.bincount(likes.indices, minlength=likes.shape[1]), 1).astype("f")
+    item_degree += smoothing
     values = (user_degree**-0.5)[entry_rows(likes)] * (item_degree**-0.5)[likes.indices]
     matrix = sp.csr_array((values, likes.indices, likes.indptr), shape=likes.shape)
     items = rng.standard_normal((likes.shape[1], dim), np.float32)
-    for _ in range(_ITERATIONS):
+    for _ in range(iterations):
         items = matrix.T @ (matrix @ items)
         rotation, lengths = _principal_axes(items)
         items = items @ (rotation / lengths)

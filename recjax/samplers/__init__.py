@@ -1,7 +1,8 @@
 """Distributions of negative items. Every sampler has the shape of `Sampler`."""
 
 from recjax.samplers.interface import Sampler
+from recjax.samplers.popularity import Popularity
 from recjax.samplers.rank_mixture import RankMixture
 from recjax.samplers.uniform import Uniform
 
-__all__ = ["RankMixture", "Sampler", "Uniform"]
+__all__ = ["Popularity", "RankMixture", "Sampler", "Uniform"]

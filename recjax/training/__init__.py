@@ -1,11 +1,13 @@
 """The one training loop. A model describes its `Objective`; `train` does the rest."""
 
 from recjax.training.driver import Monitor, Plan, Trained, train
+from recjax.training.muon import MUON
 from recjax.training.objective import Batch, Objective, Params
 from recjax.training.optimizers import SGD, Adagrad, Dense, TableOptimizer
 from recjax.training.steps import Learner
 
 __all__ = [
+    "MUON",
     "SGD",
     "Adagrad",
     "Batch",

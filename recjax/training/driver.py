@@ -17,7 +17,6 @@ from recjax.training.objective import Params
 
 _BLOCKS_PER_CALL = 256
 _CHECKS = 20
-_PATIENCE = 5
 # An adaptive optimiser can ruin a model without reaching infinity. No sane loss or weight is near.
 _RUNAWAY = 1e4
 
@@ -31,12 +30,14 @@ class Plan:
         blocks: The blocks of an epoch.
         steps: The steps of a block, whose batches are drawn together.
         refresh_every: After how many blocks `Objective.refresh` runs again.
+        patience: After how many validation scores without a new best training stops.
     """
 
     epochs: int
     blocks: int
     steps: int
     refresh_every: int
+    patience: int = 5
 
     def calls(self, epoch: int) -> Iterator[tuple[int, int]]:
         """The ranges of blocks in which an epoch (from 1) runs. Each refresh starts a new one."""
@@ -82,7 +83,7 @@ def train(
     """Trains from `start()`, which runs while the steps compile.
 
     With validation, the weights are scored at the start and up to twenty times after it. Training
-    stops when five scores in a row bring no new best, and returns the best weights.
+    stops when the plan's patience runs out, and returns the best weights.
 
     Args:
         learner: The objective and its optimisers.
@@ -102,6 +103,7 @@ def train(
             refreshing = pool.submit(steps.compiled, refresh.lower())
             run_blocks = steps.compiled(run.lower())
         state = jax.device_put(learner.init(initial.result()), may_alias=False)
+        del initial  # a second copy of every table
 
     history: list[dict[str, float]] = []
     best = _Best(monitor.validate)
@@ -125,7 +127,7 @@ def train(
                 record |= best.check(state.params)
             bar.set_postfix(record, refresh=False)
             history.append({"epoch": epoch, **record, "seconds": _since(began)})
-            if best.checks_since == _PATIENCE:
+            if best.checks_since == plan.patience:
                 break
     return Trained(best.params or _on_host(state.params), history)
 

@@ -1,6 +1,6 @@
 """What a model tells the training loop."""
 
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 
@@ -21,19 +21,21 @@ class Batch(NamedTuple):
     """The input of one step.
 
     Attributes:
-        rows: For each table, which rows the step reads, in any shape. Repeats are allowed.
+        rows: For each table, which rows the step reads: an array of any shape, or a pytree of such
+            arrays. Repeats are allowed.
         inputs: A pytree of whatever else the loss needs.
     """
 
-    rows: dict[str, jax.Array]
+    rows: dict[str, Any]
     inputs: Any = None
 
 
 class Objective(Protocol):
     """A pytree whose leaves are the training data and settings. They are traced values."""
 
-    STATS: ClassVar[tuple[str, ...]]
-    """The names of the numbers that `loss` reports."""
+    @property
+    def STATS(self) -> tuple[str, ...]:
+        """The names of the numbers that `loss` reports."""
 
     @property
     def stats_size(self) -> int:
@@ -42,16 +44,16 @@ class Objective(Protocol):
     def refresh(self, params: Params) -> Any:
         """State that is too costly to compute at each step, such as a sampler's."""
 
-    def draw(self, key: jax.Array, params: Params, state: Any, steps: int) -> Batch:
-        """The batches of the next few steps, stacked on a leading axis of length `steps`."""
+    def draw(self, key: jax.Array, params: Params, state: Any, steps: jax.Array) -> Batch:
+        """The batches of the steps with these numbers (uint32, from 0), on a leading axis."""
 
     def loss(
-        self, vectors: dict[str, jax.Array], dense: dict[str, Any], inputs: Any, progress: jax.Array
+        self, vectors: dict[str, Any], dense: dict[str, Any], inputs: Any, progress: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """What to minimise, and the `STATS` as `[len(STATS), stats_size]`, to be averaged.
 
         Args:
-            vectors: For each table, the rows that the batch named, `[..., d]`.
+            vectors: For each table, the rows that the batch named, `[..., d]`, in the same tree.
             dense: The dense weights.
             inputs: The batch's inputs.
             progress: How much of the training is done, from 0 to 1.

@@ -43,6 +43,8 @@ class Learner:
         objective: What to minimise.
         table_optimizer: For every table.
         dense_optimizer: For the dense weights, if there are any.
+        dense_rate: If given, the dense updates are multiplied by it and by the tables' schedule.
+        warmup: Over which share of the training the rate rises, before it falls linearly to zero.
     """
 
     objective: Objective
@@ -50,29 +52,56 @@ class Learner:
     dense_optimizer: optax.GradientTransformation | None = dataclasses.field(
         default=None, metadata={"static": True}
     )
+    dense_rate: float | None = None
+    warmup: float | None = None
 
     def init(self, params: Params) -> TrainState:
         tables = {name: self.table_optimizer.init(table) for name, table in params.tables.items()}
-        dense = self.dense_optimizer.init(params.dense) if self.dense_optimizer else None
+        dense = None
+        if self.dense_optimizer:
+            dense = _dense_state(self.dense_optimizer, params.dense)
         return TrainState(params, tables, dense)
 
     def step(
         self, state: TrainState, batch: Batch, progress: jax.Array
     ) -> tuple[TrainState, jax.Array]:
-        """One update, whose cost follows the batch and not the tables. The rate falls linearly."""
+        """One update, whose cost follows the batch and not the tables."""
         tables, dense = dict(state.params.tables), state.params.dense
-        vectors = {name: take_rows(tables[name], rows) for name, rows in batch.rows.items()}
+        vectors = {
+            name: jax.tree.map(functools.partial(take_rows, tables[name]), rows)
+            for name, rows in batch.rows.items()
+        }
         gradient = jax.grad(self.objective.loss, argnums=(0, 1), has_aux=True)
         (row_gradients, dense_gradients), stats = gradient(vectors, dense, batch.inputs, progress)
         table_states, dense_state = dict(state.tables), state.dense
+        decay = 1 - progress
+        if self.warmup is not None:
+            decay = jnp.minimum(decay / (1 - self.warmup), progress / self.warmup + 0.01)
         for name, rows in batch.rows.items():
+            gradients = _joined(row_gradients[name], tables[name].shape[1:])
             tables[name], table_states[name] = self.table_optimizer.update(
-                tables[name], table_states[name], rows, row_gradients[name], 1 - progress
+                tables[name], table_states[name], _joined(rows, ()), gradients, decay
             )
         if self.dense_optimizer:
             updates, dense_state = self.dense_optimizer.update(dense_gradients, dense_state, dense)
+            if self.dense_rate is not None:
+                updates = optax.tree.scale(self.dense_rate * decay, updates)
             dense = optax.apply_updates(dense, updates)
         return TrainState(Params(tables, dense), table_states, dense_state), stats
+
+
+@functools.partial(jax.jit, static_argnames="optimizer")
+def _dense_state(optimizer: optax.GradientTransformation, dense: dict[str, Any]) -> optax.OptState:
+    return optimizer.init(dense)
+
+
+def _joined(tree: Any, shape: tuple[int, ...]) -> jax.Array:
+    """The arrays of a tree as one, so that a table is updated once for all of its reads."""
+    parts = jax.tree.leaves(tree)
+    if len(parts) == 1:
+        return parts[0]
+    # Fused with the join, the arithmetic behind the parts would not be vectorised on a CPU.
+    return jnp.concatenate([part.reshape(-1, *shape) for part in lax.optimization_barrier(parts)])
 
 
 @jax.jit
@@ -107,8 +136,9 @@ def run_blocks(
     key = jax.random.wrap_key_data(seed, impl=GENERATOR)
 
     def block(number: jax.Array, carry: tuple[TrainState, jax.Array]) -> Any:
+        numbers = number.astype(jnp.uint32) * steps + jnp.arange(steps, dtype=jnp.uint32)
         batches = objective.draw(
-            jax.random.fold_in(key, number), carry[0].params, sampler_state, steps
+            jax.random.fold_in(key, number), carry[0].params, sampler_state, numbers
         )
 
         def step(carry: tuple[TrainState, jax.Array], batch: Batch) -> Any:

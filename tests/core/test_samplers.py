@@ -11,7 +11,8 @@ from recjax.training.keys import GENERATOR
 RNG = np.random.default_rng(0)
 ITEMS = (RNG.normal(size=(12, 3)) * [1, 3, 0.3] + [5, 0, 0]).astype(np.float32)
 QUERIES = np.array([[1, -0.5, 2], [-2, 0, 0], [0.1, 1, -3]], np.float32)
-COUNTS = np.ones(12, np.int32)
+COUNTS = np.arange(12, dtype=np.int32) ** 2
+ROOTS = np.sqrt(COUNTS + 1)
 
 
 def rank_mixture_law(query, mean_rank):
@@ -27,6 +28,7 @@ def rank_mixture_law(query, mean_rank):
 
 LAWS = [
     (samplers.Uniform(), lambda query: np.full(12, 1 / 12)),
+    (samplers.Popularity(0.5, 1), lambda query: ROOTS / ROOTS.sum()),
     (samplers.RankMixture(2.0), lambda query: rank_mixture_law(query, 2.0)),
     (samplers.RankMixture(500.0), lambda query: rank_mixture_law(query, 500.0)),
 ]
@@ -76,3 +78,8 @@ def test_the_order_of_a_large_catalogue_is_off_by_little():
 def test_a_meaningless_mean_rank_is_refused(mean_rank):
     with pytest.raises(ValueError, match="mean_rank"):
         samplers.RankMixture(mean_rank)
+
+
+def test_popularity_loses_no_item_of_a_large_catalogue():
+    counts = np.append(np.full(10, 10**8), np.ones(2_000_000)).astype(np.int32)
+    assert np.diff(samplers.Popularity().init(None, counts)).min() == 1

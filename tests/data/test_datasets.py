@@ -1,6 +1,8 @@
 import functools
+import gzip
 import hashlib
 import http.server
+import json
 import threading
 import zipfile
 
@@ -123,3 +125,45 @@ def test_the_shop_has_the_structure_that_it_claims():
         frame.groupby("category")["age"].value_counts(normalize=True).groupby("category").max()
     )
     assert np.median(leaning) > 0.35
+
+
+def test_amazon_as_published_or_as_sequences(tmp_path):
+    folder = tmp_path / "amazon-toys"
+    folder.mkdir()
+    with pytest.raises(rj.RecjaxError, match=r"Put https.*reviews_Toys_and_Games_5\.json\.gz"):
+        rj.datasets.load("amazon-toys", tmp_path)
+    (folder / "Toys_and_Games.txt").write_text("1 9 3\n2 3\n")
+    (folder / "Toys_and_Games_item2attributes.json").write_text('{"9": [4, 5], "3": []}')
+    data = rj.datasets.load("amazon-toys", tmp_path)
+    assert rows(data) == [(1, 9, 0), (1, 3, 1), (2, 3, 2)]
+    assert data.item_features["attributes"].to_dict() == {3: "", 9: "4|5"}
+    reviews = [
+        {"reviewerID": "A1", "asin": "0439893577", "overall": 5.0, "unixReviewTime": 20},
+        {
+            "reviewerID": "A2",
+            "asin": "B00",
+            "overall": 3.0,
+            "unixReviewTime": 10,
+            "helpful": [0, 1],
+        },
+    ]
+    text = "\n".join(json.dumps({**r, "reviewTime": "01 2, 2014"}) for r in reviews)
+    (folder / "reviews_Toys_and_Games_5.json.gz").write_bytes(gzip.compress(text.encode()))
+    data = rj.datasets.load("amazon-toys", tmp_path)
+    assert rows(data) == [("A1", "0439893577", 5, 20), ("A2", "B00", 3, 10)]
+
+
+def test_on_kion_under_15_percent_watched_is_a_dislike(tmp_path):
+    with pytest.raises(rj.RecjaxError, match=r"data_original\.zip"):
+        rj.datasets.load("kion", tmp_path)
+    folder = tmp_path / "kion/data_original"
+    folder.mkdir(parents=True)
+    (folder / "interactions.csv").write_text(
+        "user_id,item_id,last_watch_dt,total_dur,watched_pct\n"
+        "1,7,2021-05-11,900,15.0\n1,8,2021-05-02,60,14.0\n2,7,2021-06-01,5,\n"
+    )
+    (folder / "items.csv").write_text('item_id,title\n7,"Мы, вдвоём"\n8,Лето\n', encoding="utf-8")
+    data = rj.datasets.load("kion", tmp_path)
+    assert data.liked().tolist() == [True, False, True] and data.weight is None
+    assert data.time.argsort().tolist() == [1, 0, 2]
+    assert data.item_features.loc[7, "title"] == "Мы, вдвоём"

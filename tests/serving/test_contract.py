@@ -9,8 +9,14 @@ import pandas as pd
 import pytest
 
 import recjax as rj
-from recjax.models import MODELS
-from tests.events import events
+from recjax.models import MODELS, SequenceModel
+from tests.events import events as plain_events
+
+
+def events(rows, *extra, **options):
+    """Events that suit every model: in order, and led by a dislike that the next one overrules."""
+    rows = [row if extra else (*row, 5) for row in rows]
+    return plain_events([(*rows[0][:2], 1), *rows], "rating", time="row", **options)
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -31,7 +37,8 @@ def test_it_finds_a_planted_answer(config):
     """Two camps; each user lacks one of the camp's items. Popularity can only know the big camp."""
     camps = {user: range(10) if user < 60 else range(10, 20) for user in range(100)}
     missing = {user: camp[user % 10] for user, camp in camps.items()}
-    data = events([(u, i) for u, camp in camps.items() for i in camp if i != missing[u]])
+    shuffled = np.random.default_rng(0).permutation
+    data = events([(u, i) for u, camp in camps.items() for i in shuffled(camp) if i != missing[u]])
     best = rj.fit(config, data).recommend(k=1).set_index("user")["item"].to_dict()
     users = range(60 if isinstance(config, rj.Popular) else 100)
     assert [best[user] for user in users] == [missing[user] for user in users]
@@ -75,6 +82,14 @@ def test_filters(model, shop):
         model.recommend(1, allow=["gone"])
 
 
+def test_new_events_join_the_history_for_one_call(model):
+    first, second = model.recommend(1, 2)["item"]
+    found = model.recommend_for(plain_events([(1, first), ("guest", second)]), k=400)
+    assert len(found[found["user"] == 1]) == len(model.recommend(1, k=400)) - 1
+    assert first not in lists(found)[1] and second not in lists(found)["guest"]
+    assert model.recommend(1, 1)["item"].item() == first
+
+
 def test_similar_items(model):
     found = model.similar_items(k=4)
     assert list(found) == ["item", "similar", "rank", "score"]
@@ -105,17 +120,18 @@ def test_fewer_than_k_left(config):
     assert lists(model.recommend(k=5)) == {"a": [3]}
 
 
+@pytest.mark.filterwarnings("ignore:No user of")
 def test_one_row_trains_and_no_rows_are_an_error(config):
     data = events([("a", "x")])
     assert lists(rj.fit(config, data).recommend(["a", "b"])) == {"b": ["x"]}
     with pytest.raises(rj.RecjaxError, match="no events"):
-        rj.fit(config, data.take(np.zeros(1, bool)))
+        rj.fit(config, data.take(np.zeros(len(data), bool)))
     with pytest.raises(rj.RecjaxError, match="no likes"):
         rj.fit(config, events([("a", "x", 1)], "rating", like=3))
 
 
 def test_dislikes_are_seen_but_never_positives_or_hits(config):
-    rated = [("a", "x", 5), ("a", "y", 1), ("b", "z", 5), ("c", "z", 1)]
+    rated = [("a", "x", 5), ("a", "y", 1), ("b", "z", 5), ("b", "z", 5), ("c", "z", 1)]
     model = rj.fit(config, events(rated, "rating"))
     found = model.recommend(["a", "c"])
     assert lists(found) == {"a": ["z"], "c": ["x", "y"]}
@@ -151,14 +167,15 @@ def test_validation_joins_the_history_without_being_trained_on(config, shop):
     found = model.recommend(k=400)
     assert found.merge(frame, on=["user", "item"]).empty
     assert 10**6 not in set(found["item"])
-    assert set(found["source"][found["user"] == 10**6]) == {"popular"}
+    read = isinstance(config, SequenceModel) and frame["rating"].iloc[-1] >= 4
+    assert set(found["source"][found["user"] == 10**6]) == {"model" if read else "popular"}
     assert model.popularity.tolist() == rj.fit(rj.Popular(), train).popularity.tolist()
 
 
 def test_a_text_id_that_comes_later_leaves_the_others_numbers(config, tmp_path):
     model = rj.fit(config, events([(1, 1), (1, 2), (2, 1)]))
     assert model.recommend(["1", "99"], exclude_seen=False)["user"].dtype == np.int64
-    model.with_history(events([("guest", 1), ("3", 2)])).save(tmp_path / "model")
+    model.with_history(plain_events([("guest", 1), ("3", 2)])).save(tmp_path / "model")
     found = rj.load(tmp_path / "model").recommend(["2", "guest", 3])
     assert lists(found) == {2: [2], "guest": [2], 3: [1]}
 

@@ -20,7 +20,7 @@ def drawn(config, data, steps=400):
     rng = np.random.default_rng(0)
     params = jax.tree.map(lambda s: rng.normal(size=s.shape).astype(s.dtype), shapes)
     objective = learner.objective
-    batch = objective.draw(jax.random.key(0), params, objective.refresh(params), steps)
+    batch = objective.draw(jax.random.key(0), params, objective.refresh(params), jnp.arange(steps))
     items = np.asarray(batch.rows["item"]).reshape(batch.rows["user"].size, -1)
     unseen = np.asarray(batch.inputs).reshape(len(items), -1)
     return np.ravel(batch.rows["user"]), *np.split(items, [objective.positives], axis=1), unseen

@@ -26,7 +26,7 @@ class Regression:
         return None
 
     def draw(self, key, params, state, steps):
-        rows = jax.random.randint(key, (steps, 4), 0, len(self.targets))
+        rows = jax.random.randint(key, (len(steps), 4), 0, len(self.targets))
         return Batch({"row": rows}, self.targets[rows])
 
     def loss(self, vectors, dense, inputs, progress):

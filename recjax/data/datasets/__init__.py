@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from recjax.data import split
-from recjax.data.datasets import gowalla, movielens
+from recjax.data.datasets import amazon, gowalla, kion, movielens
 from recjax.data.datasets.shop import synthetic
 from recjax.data.filtering import k_core
 from recjax.data.interactions import Interactions, LikeRule
@@ -14,7 +14,7 @@ from recjax.files import PathLike
 
 __all__ = ["NAMES", "load", "load_split", "synthetic"]
 
-NAMES = (*movielens.FILES, "gowalla", "synthetic")
+NAMES = (*movielens.FILES, *amazon.CATEGORIES, "gowalla", "kion", "synthetic")
 
 
 def load(name: str, root: PathLike | None = None) -> Interactions:
@@ -23,12 +23,18 @@ def load(name: str, root: PathLike | None = None) -> Interactions:
     Args:
         name: One of `NAMES`.
         root: The folder that holds a folder for each set. By default `RECJAX_DATA`, else a cache
-            in the user's home. Files that are missing there are downloaded.
+            in the user's home. Files that are missing there are downloaded if their checksum is
+            known; otherwise the error gives their address.
     """
     if name == "synthetic":
         return synthetic()
     folder = _folder(name, root)
-    data = gowalla.load(folder)[0] if name == "gowalla" else movielens.load(name, folder)
+    if name in movielens.FILES:
+        data = movielens.load(name, folder)
+    elif name in amazon.CATEGORIES:
+        data = amazon.load(name, folder)
+    else:
+        data = kion.load(folder) if name == "kion" else gowalla.load(folder)[0]
     return dataclasses.replace(data, name=name)
 
 
@@ -36,13 +42,16 @@ def load_split(name: str, root: PathLike | None = None, *, seed: int = 0) -> spl
     """`(train, test)` under a set's standard top-N protocol.
 
     Gowalla has a published split. For the others it is that of Anelli et al. 2022: ratings of 4 or
-    more, their 10-core, and a random fifth of each user's items held out by `seed`.
+    more, their 10-core (for Kion, the likes by its own rule), and a random fifth of each user's
+    items held out by `seed`.
     """
     if name == "gowalla":
         data, held_out = gowalla.load(_folder(name, root))
         data = dataclasses.replace(data, name=name)
         return data.take(~held_out), data.take(held_out)
-    data = dataclasses.replace(load(name, root), rule=LikeRule(4.0))
+    data = load(name, root)
+    if name != "kion" and data.rating is not None:
+        data = dataclasses.replace(data, rule=LikeRule(4.0))
     return split.random(k_core(data.likes(), 10), seed=seed)
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recjax.data.datasets import download
+from recjax.data.datasets import download, item_lists
 from recjax.data.interactions import Interactions
 from recjax.data.reading import read
-from recjax.errors import RecjaxError
 
 URL = "https://raw.githubusercontent.com/gusye1234/LightGCN-PyTorch/master/data/gowalla"
 CHECKSUMS = {
@@ -22,15 +21,5 @@ def load(folder: Path) -> tuple[Interactions, np.ndarray]:
     for file, sha256 in CHECKSUMS.items():
         if not (folder / file).exists():
             download.fetch(f"{URL}/{file}", sha256, folder / file)
-    train, test = (_events(folder / file) for file in CHECKSUMS)
+    train, test = (item_lists.events(folder / file) for file in CHECKSUMS)
     return read(pd.concat([train, test])), np.arange(len(train) + len(test)) >= len(train)
-
-
-def _events(path: Path) -> pd.DataFrame:
-    """Each line is a user, then that user's items."""
-    lines = [line.split() for line in path.read_bytes().splitlines() if line.strip()]
-    try:
-        users = np.repeat([int(line[0]) for line in lines], [len(line) - 1 for line in lines])
-        return pd.DataFrame({"user": users, "item": [int(i) for line in lines for i in line[1:]]})
-    except ValueError as error:
-        raise RecjaxError(f"{path} must hold whole numbers only: {error}.") from error

@@ -1,0 +1,73 @@
+"""From histories to query vectors, with short histories packed into shared rows."""
+
+import concurrent.futures
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from recjax import nn
+from recjax.data.timeline import ranges
+
+_BLOCK = 2048  # positions of one call
+_FEW = 4
+
+
+def last_states(
+    encoder: nn.Transformer,
+    weights: dict[str, Any],
+    table: np.ndarray,
+    items: np.ndarray,
+    sizes: np.ndarray,
+) -> np.ndarray:
+    """The state after each history, `[len(sizes), d]`. Two programs serve any number of them.
+
+    Args:
+        encoder: The architecture.
+        weights: Its weights. The positional table says how many of the latest events are read.
+        table: The item vectors.
+        items: Histories of item rows, end to end.
+        sizes: Their lengths. None is zero.
+    """
+    length, end = weights["positions"].shape[-1], np.cumsum(sizes)
+    sizes = np.minimum(sizes, length)
+    slots = _packed(sizes, length)
+    num_rows = slots.max() // length + 1
+    block = 1 if num_rows <= _FEW else max(_BLOCK // length, 1)
+    ids, places = np.zeros((2, (num_rows + -num_rows % block) * length), np.int32)
+    owner, positions = ranges(slots, sizes)
+    places[positions] = positions - slots[owner]
+    ids[positions] = items[(end - sizes)[owner] + places[positions]]
+    ids, places = ids.reshape(-1, block, length), places.reshape(-1, block, length)
+    call, last = np.divmod(slots + sizes - 1, block * length)
+    states = np.empty((len(sizes), table.shape[1]), np.float32)
+
+    def run(number: int) -> None:
+        found = np.asarray(_states(encoder, weights, table[ids[number]], places[number]))
+        states[call == number] = found.reshape(block * length, -1)[last[call == number]]
+
+    run(0)
+    if len(ids) > 1:
+        weights = jax.device_put(weights)
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            list(pool.map(run, range(1, len(ids))))
+    return states
+
+
+def _packed(sizes: np.ndarray, length: int) -> np.ndarray:
+    """Where each history starts in rows laid end to end. Those of one size share rows."""
+    slots, used = np.empty(len(sizes), np.int64), 0
+    for size in np.unique(sizes):
+        chosen = np.flatnonzero(sizes == size)
+        row, column = np.divmod(np.arange(len(chosen)), length // size)
+        slots[chosen] = (used + row) * length + column * size
+        used += row[-1] + 1
+    return slots
+
+
+@functools.partial(jax.jit, static_argnames="encoder")
+def _states(encoder: nn.Transformer, weights: Any, vectors: jax.Array, places: jax.Array) -> Any:
+    # A CPU's default is full precision already, and asking for it selects a slower kernel.
+    with jax.default_matmul_precision("default" if jax.default_backend() == "cpu" else "highest"):
+        return encoder.apply({"params": weights}, vectors, places)

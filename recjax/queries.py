@@ -1,0 +1,90 @@
+"""What to rank for: a vector, or the cold policy's popular items, and the items already seen."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from recjax.data.timeline import ranges
+from recjax.ranker import Ranker
+
+
+def seen_on_device(items: np.ndarray) -> jax.Array:
+    """Lists of items, padded to one of few sizes so that a new request rarely compiles."""
+    size = max(2 ** len(items).bit_length(), 2**14)
+    return jax.device_put(np.pad(items.astype(np.int32, copy=False), (0, size - len(items))))
+
+
+@dataclasses.dataclass(frozen=True)
+class Queries:
+    """One query for each user asked for, or for each moment of a rolling evaluation.
+
+    Attributes:
+        personal: Ranks by the model.
+        popular: Ranks by popularity, with its only query.
+        rows: Each query's row in `personal`, or -1 for the popular items.
+        seen: Lists of distinct items, from `seen_on_device`.
+        spans: The start and size of each query's list in `seen`, `[n, 2]`.
+    """
+
+    personal: Ranker
+    popular: Ranker
+    rows: np.ndarray
+    seen: jax.Array
+    spans: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: np.ndarray) -> "Queries":
+        return dataclasses.replace(self, rows=self.rows[chosen], spans=self.spans[chosen])
+
+    def unmasked(self) -> "Queries":
+        """The same queries with nothing ruled out."""
+        return dataclasses.replace(self, spans=np.zeros_like(self.spans))
+
+    def top_k(self, k: int, allowed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The best scores and their item rows, `[n, k]` each; -1 where no item is left."""
+        scores, items = np.empty((len(self), k), np.float32), np.empty((len(self), k), np.int32)
+        for ranker, served, rows in self._rankers():
+            found = ranker.top_k(rows, k, self.seen, self.spans[served], allowed)
+            scores[served], items[served] = found
+        return scores, items
+
+    def count_rivals(self, targets: np.ndarray) -> np.ndarray:
+        """`Ranker.count_rivals` for each query's row of targets, `[2, n, width]`."""
+        counts = np.empty((2, *targets.shape), np.int32)
+        for ranker, served, rows in self._rankers():
+            spans = self.spans[served]
+            counts[:, served] = ranker.count_rivals(rows, targets[served], self.seen, spans)
+        return counts
+
+    def pair_scores(self, items: np.ndarray) -> np.ndarray:
+        """The score of each query with one item row; minus infinity for -1."""
+        scores = np.empty(len(self), np.float32)
+        for ranker, served, rows in self._rankers():
+            scores[served] = ranker.pair_scores(rows, items[served])
+        return np.where(items >= 0, scores, -np.inf)
+
+    def has_seen(self, query: np.ndarray, item: np.ndarray) -> np.ndarray:
+        """Whether each of these queries has seen the item beside it."""
+        start, size = self.spans[query].astype(np.int64).T
+        # Queries at several moments of one history share its list, which is searched once.
+        longest = pd.Series(size).groupby(start).max()
+        owner, positions = ranges(longest.index.to_numpy(), longest.to_numpy())
+        keys = longest.index.to_numpy()[owner] << 32 | np.asarray(self.seen)[positions]
+        found = pd.Index(keys).get_indexer(start << 32 | item)
+        return (found >= 0) & (np.append(positions, 0)[found] < start + size)
+
+    def _rankers(self) -> Iterator[tuple[Ranker, Any, np.ndarray]]:
+        """Each ranker, which of the queries it serves, and their rows in it."""
+        cold = self.rows < 0
+        num_cold = np.count_nonzero(cold)
+        if num_cold < len(self):
+            warm = ~cold if num_cold else slice(None)
+            yield self.personal, warm, self.rows[warm]
+        if num_cold:
+            yield self.popular, cold, np.zeros(num_cold, np.int32)
