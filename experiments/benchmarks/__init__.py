@@ -1,1 +1,1 @@
-"""recjax against implicit, Cornac and LightFM. `run` is the command."""
+"""recjax against its peers. `run` and `sequences` are the commands."""

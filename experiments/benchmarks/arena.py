@@ -1,5 +1,7 @@
 """One split on disk, the workers that train on it, and the one scorer of their lists."""
 
+import functools
+import hashlib
 import json
 import os
 import subprocess
@@ -12,17 +14,26 @@ import numpy as np
 import scipy.sparse as sp
 
 import recjax as rj
+from experiments import launcher
 
 ROOT = Path(__file__).parents[2]
+_WORKERS = {"recjax SASRec": "our_sasrec", "RecTools SASRec": "rectools_sasrec"}
+_ENVIRONMENTS = {
+    # implicit asks for single-threaded BLAS, and uses the cores itself.
+    "peers": {"OPENBLAS_NUM_THREADS": "1"},
+    # With these glibc reuses the memory of PyTorch's logits, which about halves RecTools' time.
+    "rectools_sasrec": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"},
+}
 
 
-def peers_environment(folder: Path) -> Path:
+def peers_environment(folder: Path, requirements: str) -> Path:
     """The Python of an environment that holds the peers. It is made at first use."""
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    requirements = Path(__file__).with_name("requirements.txt")
-    subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
+    # One by one, so that RecTools finds the torch that is pinned before it.
+    for requirement in Path(__file__).with_name(requirements).read_text().split():
+        subprocess.run([python, "-m", "pip", "install", "-q", requirement], check=True)
     return python
 
 
@@ -38,9 +49,14 @@ class Arena:
     """Runs any system on one split of likes, each time in a new process."""
 
     def __init__(
-        self, folder: Path, split: tuple[rj.Interactions, ...], k: int, peers: Path, platform: str
+        self,
+        folder: Path,
+        split: tuple[rj.Interactions, ...],
+        k: int,
+        peers: Path,
+        results: launcher.Results,
     ) -> None:
-        self.folder, self.k, self.peers, self.platform = folder, k, peers, platform
+        self.folder, self.k, self.peers, self.results = folder, k, peers, results
         train, test = split
         shape = (train.num_users, train.num_items)
         user = train.users.rows(test.users.ids)[test.user]
@@ -54,13 +70,26 @@ class Arena:
         folder.mkdir(parents=True)
         sp.save_npz(folder / "train.npz", self.train, compressed=False)
         sp.save_npz(folder / "test.npz", self.test, compressed=False)
+        order = slice(None) if train.time is None else np.argsort(train.time, kind="stable")
+        events = np.column_stack([train.user, train.item])[order]
+        np.save(folder / "events.npy", events)
+        digest = hashlib.sha256(events.tobytes() + user.tobytes() + item.tobytes())
+        self.data = {"data": train.name, "split": digest.hexdigest(), "k": k}
 
-    def run(self, system: str, settings: dict[str, Any], *, serve: bool = False) -> dict[str, Any]:
-        """Fits once and returns the measurements with the NDCG."""
+    def run(
+        self, system: str, settings: dict[str, Any], *, serve: bool = False, repeat: int = 0
+    ) -> dict[str, Any]:
+        """The measurements and the NDCG of one fit, which runs unless it has finished before."""
+        record = {**self.data, "system": system, **settings, "serve": serve, "repeat": repeat}
+        return self.results.run(
+            system, record, functools.partial(self._fit, system, settings, serve)
+        )
+
+    def _fit(self, system: str, settings: dict[str, Any], serve: bool) -> dict[str, Any]:
         ours = system.startswith("recjax")
         python, worker = (sys.executable, "ours") if ours else (self.peers, "peers")
-        # implicit asks for single-threaded BLAS, and uses the cores itself.
-        environment = {"JAX_PLATFORMS": self.platform} if ours else {"OPENBLAS_NUM_THREADS": "1"}
+        worker = _WORKERS.get(system, worker)
+        environment = {"JAX_PLATFORMS": launcher.backend(), **_ENVIRONMENTS.get(worker, {})}
         job = {"system": system, "settings": settings, "k": self.k, "serve": serve}
         request = json.dumps({**job, "folder": str(self.folder)})
         command = [str(python), "-m", f"experiments.benchmarks.{worker}", request]

@@ -16,12 +16,13 @@ DIM = 64
 
 
 class Job(NamedTuple):
-    """One fit, with users x items matrices to train and test on, and the length of a list."""
+    """One fit. It has users x items matrices, and the training events in order, `[n, 2]`."""
 
     system: str
     settings: dict[str, Any]
     train: sp.csr_matrix
     test: sp.csr_matrix
+    events: np.ndarray
     k: int
     serve: bool
 
@@ -31,9 +32,18 @@ def work(run: Callable[[Job], tuple[np.ndarray, dict[str, Any]]]) -> None:
     request = json.loads(sys.argv[1])
     folder = Path(request.pop("folder"))
     train, test = (sp.csr_matrix(sp.load_npz(folder / f"{part}.npz")) for part in ("train", "test"))
-    lists, measured = run(Job(train=train, test=test, **request))
+    lists, measured = run(
+        Job(train=train, test=test, events=np.load(folder / "events.npy"), **request)
+    )
     np.save(folder / "lists.npy", lists)
     (folder / "measured.json").write_text(json.dumps(measured))
+
+
+def as_lists(job: Job, user: Any, rank: Any, item: Any) -> np.ndarray:
+    """Columns of recommendations as `[num_users, k]`, with -1 in empty places."""
+    lists = np.full((job.train.shape[0], job.k), -1)
+    lists[user, rank - 1] = item
+    return lists
 
 
 def timed(function: Callable[[], Any]) -> tuple[Any, float]:

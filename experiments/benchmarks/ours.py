@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 import recjax as rj
-from experiments.benchmarks.jobs import DIM, Job, serving_times, timed, work
+from experiments.benchmarks.jobs import DIM, Job, as_lists, serving_times, timed, work
 
 
 def run(job: Job) -> tuple[np.ndarray, dict[str, Any]]:
@@ -35,9 +35,7 @@ def run(job: Job) -> tuple[np.ndarray, dict[str, Any]]:
         )
         measured["evaluate_with_auc"] = timed(lambda: dict(rj.evaluate(model, test, job.k)))[1]
     found = model.recommend(np.arange(job.train.shape[0]), job.k)
-    lists = np.full((job.train.shape[0], job.k), -1)
-    lists[found["user"], found["rank"] - 1] = found["item"]
-    return lists, measured
+    return as_lists(job, found["user"], found["rank"], found["item"]), measured
 
 
 if __name__ == "__main__":

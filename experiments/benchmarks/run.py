@@ -1,17 +1,17 @@
 """Runs recjax and its peers on the same splits: `python -m experiments.benchmarks.run`."""
 
+import functools
 import json
-import os
-import platform
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import jax
-from absl import app, flags
+from absl import flags
 
 import recjax as rj
+from experiments import launcher
 from experiments.benchmarks import arena, summary, tuning
 from recjax import files
 
@@ -19,9 +19,7 @@ _DATASETS = flags.DEFINE_list(
     "datasets", ["ml-1m", "gowalla"], "Names of rj.datasets, or files of events."
 )
 _PEERS = flags.DEFINE_list("peers", list(tuning.GRIDS), "The peers to run.")
-_OUT = flags.DEFINE_string("out", "results/benchmarks", "The folder for the results.")
 _PYTHON = flags.DEFINE_string("peers_python", None, "A Python with the peers; else one is set up.")
-_PLATFORM = flags.DEFINE_enum("platform", "cpu", ["cpu", "gpu", "tpu"], "Where recjax runs.")
 _REPEATS = flags.DEFINE_integer("repeats", 3, "Runs of each timed fit.", lower_bound=1)
 _RETUNE = flags.DEFINE_bool("retune", False, "Tune the peers even where tuned.json has settings.")
 _EPOCHS = flags.DEFINE_list("epochs", ["1", "2", "4", "8", "16"], "Our fits besides the default.")
@@ -34,12 +32,11 @@ def _split(name: str) -> tuple[rj.Interactions, rj.Interactions]:
     return rj.split.random(rj.k_core(rj.read(name, rating=False, time=False), 5))
 
 
-def _benchmark(name: str, scratch: Path, python: Path) -> dict[str, Any]:
+def _benchmark(name: str, scratch: Path, python: Path, results: launcher.Results) -> dict[str, Any]:
     train, test = _split(name)
     k = 20 if name == "gowalla" else 10
-    backend = {"gpu": "cuda"}.get(_PLATFORM.value, _PLATFORM.value)
-    testing = arena.Arena(scratch / "test", (train, test), k, python, backend)
-    validation = arena.Arena(scratch / "tune", rj.split.random(train, seed=1), k, python, backend)
+    testing = arena.Arena(scratch / "test", (train, test), k, python, results)
+    validation = arena.Arena(scratch / "tune", rj.split.random(train, seed=1), k, python, results)
     stored = json.loads(Path(__file__).with_name("tuned.json").read_text())
     stored = {} if _RETUNE.value else stored.get(Path(name).name, {})
     tuned = {peer: stored.get(peer) or tuning.tune(peer, validation) for peer in _PEERS.value}
@@ -50,52 +47,40 @@ def _benchmark(name: str, scratch: Path, python: Path) -> dict[str, Any]:
         for part in (6, 3)
     ]
     # The systems take turns, so that a slow spell of the machine falls on all of them.
-    for _ in range(_REPEATS.value):
-        runs += [testing.run(peer, tuned[peer], serve=peer == "implicit ALS") for peer in tuned]
-        runs += [
-            testing.run(summary.WARM, {"epochs": 0}),
-            testing.run(summary.WARM, {}, serve=True),
-        ]
+    for repeat in range(_REPEATS.value):
+        run = functools.partial(testing.run, repeat=repeat)
+        runs += [run(peer, tuned[peer], serve=peer == "implicit ALS") for peer in tuned]
+        runs += [run(summary.WARM, {"epochs": 0}), run(summary.WARM, {}, serve=True)]
         for epochs in map(int, _EPOCHS.value):
-            runs.append(testing.run(summary.WARM, {"epochs": epochs}))
-            runs.append(testing.run(summary.RANDOM, {"epochs": epochs, "init": "random"}))
+            runs.append(run(summary.WARM, {"epochs": epochs}))
+            runs.append(run(summary.RANDOM, {"epochs": epochs, "init": "random"}))
         for system, count in summary.PLAIN.items():
             plain = {"sampler": "uniform", "optimizer": "sgd", "hardness": 0, "per_user": count}
-            runs.append(testing.run(system, {**plain, "epochs": 20}))
-    machine = {"processor": platform.machine(), "cores": os.cpu_count()}
-    machine["python"] = platform.python_version()
-    return {"k": k, "likes": testing.train.nnz, "machine": machine, "tuned": tuned, "runs": runs}
+            runs.append(run(system, {**plain, "epochs": 20}))
+    return {"k": k, "likes": testing.train.nnz, "tuned": tuned, "runs": runs}
 
 
-def _write(path: Path, text: str) -> None:
-    with files.atomic(path, make_folder=True) as scratch:
-        scratch.write_text(text, encoding="utf-8")
-
-
-def main(_: list[str]) -> None:
+def main() -> None:
     # The scorer stays off the accelerator, whose memory the workers need.
     jax.config.update("jax_platforms", "cpu")
-    out, results = Path(_OUT.value), {}
-    try:
-        for peer in set(_PEERS.value) - set(tuning.GRIDS):
-            raise rj.errors.unknown_name("peer", peer, tuning.GRIDS)
-        python = Path(_PYTHON.value or sys.executable)
-        if _PEERS.value and not _PYTHON.value:
-            python = arena.peers_environment(arena.ROOT / ".venv-peers")
-        for name in _DATASETS.value:
-            label = Path(name).name
-            with tempfile.TemporaryDirectory() as scratch:
-                result = results[label] = _benchmark(name, Path(scratch), python.absolute())
-            tables = f"## {label}, NDCG@{result['k']}\n\n"
-            tables += summary.summary(result["runs"], result["likes"])
-            print(tables, flush=True)
-            _write(out / f"{label}.json", json.dumps(result, indent=1))
-            _write(out / f"{label}.md", tables)
-        with files.atomic(out / "quality.png") as scratch_path:
-            summary.plot(results, scratch_path)
-    except rj.RecjaxError as error:
-        sys.exit(f"error: {error}")
+    results, found = launcher.Results("benchmarks"), {}
+    for peer in set(_PEERS.value) - set(tuning.GRIDS):
+        raise rj.errors.unknown_name("peer", peer, tuning.GRIDS)
+    python = Path(_PYTHON.value or sys.executable)
+    if _PEERS.value and not _PYTHON.value:
+        python = arena.peers_environment(arena.ROOT / ".venv-peers", "requirements.txt")
+    for name in _DATASETS.value:
+        label = Path(name).name
+        with tempfile.TemporaryDirectory() as scratch:
+            result = found[label] = _benchmark(name, Path(scratch), python.absolute(), results)
+        tables = f"## {label}, NDCG@{result['k']}\n\n"
+        tables += summary.summary(result["runs"], result["likes"])
+        print(tables, flush=True)
+        results.write(f"{label}.json", json.dumps(result, indent=1))
+        results.write(f"{label}.md", tables)
+    with files.atomic(results.folder / "quality.png") as scratch_path:
+        summary.plot(found, scratch_path)
 
 
 if __name__ == "__main__":
-    app.run(main)
+    launcher.launch(main)

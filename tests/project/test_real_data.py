@@ -3,6 +3,7 @@
 import pytest
 
 import recjax as rj
+from experiments.benchmarks.sequences import next_item_split
 
 
 @pytest.mark.parametrize(
@@ -11,6 +12,8 @@ import recjax as rj
         ("ml-100k", (100_000, 943, 1_682)),
         ("ml-1m", (1_000_209, 6_040, 3_706)),
         ("ml-latest-small", (100_836, 610, 9_724)),
+        ("amazon-beauty", (198_502, 22_363, 12_101)),
+        ("amazon-toys", (167_597, 19_412, 11_924)),
         ("gowalla", (1_027_370, 29_858, 40_981)),
     ],
 )
@@ -34,3 +37,9 @@ def test_default_bpr_is_good_and_improves_on_its_start(data_root, name, sizes, k
         for config in (rj.BPR(epochs=0), rj.BPR())
     )
     assert trained >= max(least, start + 0.01)
+
+
+def test_a_short_sasrec_passes_the_published_bert4rec(data_root):
+    train, test = next_item_split("ml-1m")
+    assert len(train) + len(test) == 999_611
+    assert rj.evaluate(rj.fit(rj.SASRec(64, epochs=3), train), test)["ndcg@10"] > 0.154

@@ -1,0 +1,82 @@
+"""What every launcher shares: its common flags, its records, and skipping finished runs."""
+
+import hashlib
+import importlib.metadata
+import json
+import os
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+from absl import app, flags
+
+import recjax as rj
+from recjax import files
+
+PLATFORM = flags.DEFINE_enum("platform", "cpu", ["cpu", "gpu", "tpu"], "Where recjax runs.")
+_OUT = flags.DEFINE_string("out", None, "The folder for the results; by default under results/.")
+
+
+def backend() -> str:
+    """JAX's name for `--platform`."""
+    return "cuda" if PLATFORM.value == "gpu" else PLATFORM.value
+
+
+def use_platform() -> None:
+    """Makes this process compute on `--platform`, or says that there is none."""
+    jax.config.update("jax_platforms", backend())
+    try:
+        jax.devices()
+    except (RuntimeError, AssertionError) as error:
+        raise rj.RecjaxError(f"--platform={PLATFORM.value}: JAX finds no such device.") from error
+
+
+class Results:
+    """A launcher's folder. `runs/` in it has a JSON file for each finished run."""
+
+    def __init__(self, name: str) -> None:
+        self.folder = Path(_OUT.value or Path("results", name))
+
+    def run(self, label: str, settings: dict[str, Any], work: Callable[[], Any]) -> Any:
+        """The result of `work`, which is called unless it has finished with these settings."""
+        settings = {**settings, "platform": PLATFORM.value, "recjax": rj.__version__}
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+        name = f"runs/{digest[:16]}.json"
+        if (self.folder / name).exists():
+            print(f"{label}: finished before", file=sys.stderr)
+        else:
+            print(f"{label}: running", file=sys.stderr)
+            record = {"label": label, "settings": settings, **environment(), "result": work()}
+            self.write(name, json.dumps(record))
+        return json.loads((self.folder / name).read_text(encoding="utf-8"))["result"]
+
+    def write(self, name: str, text: str) -> None:
+        with files.atomic(self.folder / name, make_folder=True) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+
+
+def environment() -> dict[str, Any]:
+    """The versions and the machine."""
+    versions = {
+        name: importlib.metadata.version(name) for name in ("jax", "flax", "optax", "numpy")
+    }
+    versions |= {"recjax": rj.__version__, "python": platform.python_version()}
+    machine = {"processor": platform.machine(), "cores": os.cpu_count()}
+    return {"versions": versions, "machine": {**machine, "device": jax.devices()[0].device_kind}}
+
+
+def launch(main: Callable[[], None]) -> None:
+    """Parses the flags and runs `main`. A mistake gets one line and no traceback."""
+
+    def guarded(arguments: list[str]) -> None:
+        try:
+            if arguments[1:]:
+                raise rj.RecjaxError(f"Unexpected {arguments[1]!r}. Flags look like --out=FOLDER.")
+            main()
+        except rj.RecjaxError as error:
+            sys.exit(f"error: {error}")
+
+    app.run(guarded)
