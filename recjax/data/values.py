@@ -33,6 +33,8 @@ def _parse_numbers(
     texts = texts.str.replace("\N{MINUS SIGN}", "-").str.replace(
         r"(\d)[ '](\d{3})", r"\1\2", regex=True
     )
+    if texts.str.endswith("%").all():
+        texts = texts.str.replace(r"\s*%$", "", regex=True)
     texts = texts.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
     texts = texts.str.replace(r"^(.*\d)-$", r"-\1", regex=True)
     # A mark is the decimal one if it stands anywhere that a thousands separator could not.
@@ -123,6 +125,8 @@ def _formats(example: str) -> list[str]:
         warnings.simplefilter("ignore", UserWarning)  # pandas warns where `dayfirst` cannot hold
         guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
     formats = [f for f in guesses if f and not (f.startswith("%Y") and f.find("%d") < f.find("%m"))]
+    # May is its own abbreviation, so it does not show how the other months are spelled.
+    formats += [f.replace("%B", "%b") for f in formats] + [f.replace("%b", "%B") for f in formats]
     # pandas guesses neither two-digit years nor a 12-hour clock without seconds.
     short = [
         f"{first}{mark}{second}{mark}{year}{clock}"

@@ -227,6 +227,7 @@ def test_the_latest_rating_of_a_pair_decides():
         ("01/02/2024", "13/01/2024"),
         ("2/1/24 8:05", "1/13/24 9:00"),
         ("1 Feb 2024", "2 Jan 2024"),
+        ("1 May 2024", "2 Jan 2024"),
         ("1 June 2024", "2 May 2024"),
         ('"May 1, 2024"', '"January 2, 2024"'),
     ],
@@ -293,3 +294,9 @@ def test_features_are_joined_by_id():
 def test_bad_input_is_named(read, content, options, cause):
     with pytest.raises(rj.RecjaxError, match=cause):
         read(content, **options)
+
+
+def test_a_share_watched_may_have_percent_signs():
+    assert events([(1, 1, "15.5%"), (1, 2, "3 %")], "rating").rating.tolist() == [15.5, 3]
+    with pytest.raises(rj.RecjaxError, match="'50%' is not a number"):
+        events([(1, 1, "0.4"), (1, 2, "50%")], "rating")
