@@ -26,11 +26,9 @@ def joined(model: "Recommender", events: Interactions) -> "Recommender":
     known, shape = later.item >= 0, (len(users), len(model.items))
     seen = model.seen.copy()
     seen.resize(shape)
-    seen = (
-        seen + sp.coo_array((known[known], (later.user[known], later.item[known])), shape).tocsr()
-    )
+    added = sp.coo_array((known[known], (later.user[known], later.item[known])), shape)
     trained = np.pad(model.trained, (0, len(users) - len(model.users)))
-    model = dataclasses.replace(model, users=users, seen=seen, trained=trained)
+    model = dataclasses.replace(model, users=users, seen=seen + added.tocsr(), trained=trained)
     if model.timeline is None:
         return model
     timeline = model.timeline.merged(later.take(known))[0]
@@ -44,10 +42,8 @@ def encoded(model: "Recommender", users: np.ndarray) -> "Recommender":
     timeline = model.timeline.of_users(users)
     vectors, rows = _vectors(model, timeline, *timeline.span(np.arange(len(users))))
     table = model.params.tables.get("user", vectors[:0])
-    table, trained = (
-        np.pad(table, ((0, len(model.users) - len(table)), (0, 0))),
-        model.trained.copy(),
-    )
+    table = np.pad(table, ((0, len(model.users) - len(table)), (0, 0)))
+    trained = model.trained.copy()
     table[users[rows >= 0]], trained[users] = vectors, rows >= 0
     params = Params({**model.params.tables, "user": table}, model.params.dense)
     return dataclasses.replace(model, params=params, trained=trained)

@@ -29,6 +29,8 @@ _SAMPLERS: dict[str, Any] = {
 }
 _TABLE_RATE = 12
 _WARMUP = 0.05
+_LARGE = 750_000
+_MOST_SCORES = 2**27
 _RUN = 6
 _MOST_REPEATS = 0.01
 
@@ -135,13 +137,19 @@ class SASRec:
         timeline = data.sequences.take(streamed)
         stream = Stream.of(timeline, shape)
         size, sizes = len(stream.user), np.bincount(timeline.user)
-        dim = self.dim or (128 if size >= max(750_000, 100 * num_items) else 64)
+        dim = self.dim or (128 if size >= max(_LARGE, 100 * num_items) else 64)
         usual = np.quantile(sizes[sizes > 1], 0.75)
         length = self.length or (64 if usual > 32 else 32)
         batch_size = self.batch_size or (
-            2048 if size >= 750_000 else min(max(size // 32, 256), 1024)
+            2048 if size >= _LARGE else min(max(size // 32, 256), 1024)
         )
         rows = math.ceil(batch_size / length)
+        widest = max(self.negatives or 0, length * self.heads * self.blocks)
+        if rows * length * widest > _MOST_SCORES:
+            raise RecjaxError(
+                f"A step would hold {rows * length * widest:,} scores, and the limit is "
+                f"{_MOST_SCORES:,}. Lower batch_size, negatives, length, heads or blocks."
+            )
         steps = math.ceil(size / (rows * length))
         epochs = self.epochs
         if epochs is None:

@@ -179,6 +179,11 @@ def test_a_wrong_setting_is_named(changes):
         rj.PNFRec(**changes)
 
 
+def test_a_step_that_would_not_fit_is_refused():
+    with pytest.raises(rj.RecjaxError, match="Lower batch_size"):
+        rj.fit(rj.SASRec(batch_size=2**16, negatives=2**15), chains())
+
+
 def test_new_rates_weights_and_seeds_compile_nothing_and_a_huge_rate_is_named(shop, compilations):
     config = rj.PNFRec(epochs=1, **SMALL)
     first = rj.fit(config, shop[0])
