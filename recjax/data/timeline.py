@@ -146,8 +146,8 @@ class Timeline:
         later = later.take(later.item >= 0)
         start, end = later.span(self.user)
         position = start + self.places()
-        same = np.append(later.item, -1)[np.where(position < end, position, -1)] == self.item
-        return np.bincount(self.user, ~same)[self.user] == 0
+        same = np.pad(later.item, (0, 1))[np.minimum(position, end)] == self.item
+        return np.bincount(self.user, ~same | (position >= end))[self.user] == 0
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -85,7 +85,15 @@ def test_fit_takes_settings_columns_and_validation(run, tmp_path):
 
 def test_compare_without_data_says_that_it_is_synthetic(run):
     printed = run("compare").out
-    assert printed.startswith("synthetic") and "bpr has the highest ndcg@10" in printed
+    assert printed.startswith("synthetic") and "delta_hr@10" in printed
+    # The shop has sequels, which only the sequence models can know.
+    assert [line.split()[0] for line in printed.splitlines()[4:6]] == ["bpr", "popular"]
+
+
+def test_compare_leaves_out_unsuited_models_unless_they_are_asked_for(run):
+    options = "--data=events.csv --rating=false"
+    assert "Left out sasrec: SASRec needs times" in run(f"compare {options}").err
+    assert "PNFRec needs times" in run(f"compare {options} --models=pnfrec", 1).err
 
 
 def test_compare_splits_at_random_without_times(run):
