@@ -1,14 +1,13 @@
 """Sampling by popularity."""
 
 import dataclasses
-import numbers
 
 import chex
 import jax
 import jax.numpy as jnp
 
-from recjax.errors import check_real
 from recjax.indexing import below, bisect, first_stride, take
+from recjax.samplers.interface import settle_numbers
 
 
 @jax.tree_util.register_dataclass
@@ -28,11 +27,7 @@ class Popularity:
     smoothing: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, value in list(vars(self).items()):
-            # JAX rebuilds a pytree around tracers and placeholders, which are not to be judged.
-            if isinstance(value, numbers.Real | str):
-                check_real(name, value, zero=True)
-                object.__setattr__(self, name, float(value))
+        settle_numbers(self, "power", "smoothing", zero=True)
 
     def init(self, item_vectors: jax.Array, counts: jax.Array) -> jax.Array:
         counts = jnp.asarray(counts, jnp.float32) + self.smoothing + 1e-9

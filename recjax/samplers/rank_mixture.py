@@ -1,7 +1,6 @@
 """Adaptive sampling by a mixture of per-factor rankings."""
 
 import dataclasses
-import numbers
 from typing import NamedTuple
 
 import chex
@@ -10,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from recjax.errors import check_real
 from recjax.indexing import bisect, first_stride, take
+from recjax.samplers.interface import settle_numbers
 from recjax.scorers import dot_all
 
 
@@ -38,10 +37,7 @@ class RankMixture:
     mean_rank: float = 500.0
 
     def __post_init__(self) -> None:
-        # JAX rebuilds a pytree around tracers and placeholders, which are not to be judged.
-        if isinstance(self.mean_rank, numbers.Real | str):
-            check_real("mean_rank", self.mean_rank)
-            object.__setattr__(self, "mean_rank", float(self.mean_rank))
+        settle_numbers(self, "mean_rank")
 
     def init(self, item_vectors: jax.Array, counts: jax.Array) -> RankMixtureState:
         chex.assert_rank(item_vectors, 2)
