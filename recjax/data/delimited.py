@@ -2,8 +2,10 @@
 
 import gzip
 import re
+import statistics
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import duckdb
@@ -52,7 +54,7 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
         quote, escape, has_quotes = "", "", '"' in text
         del text
         if separator is None:
-            separator, quote, escape = _sniff(connection, copy)
+            separator, quote, escape = _sniff(connection, copy, _steady(sample))
             # Quotes that first appear after the sniffed lines are quotes too.
             quote = '"' if quote == '"' or not any('"' in line for line in sample) else ""
             escape = quote and (escape if escape == "\\" else quote)
@@ -82,11 +84,28 @@ def _refuse_stray_quotes(table: pa.Table, separator: str, path: Path) -> None:
             raise RecjaxError(f"{path}, row {row}: a quote opens that its line does not close.")
 
 
-def _sniff(connection: duckdb.DuckDBPyConnection, path: Path) -> tuple[str, str, str]:
+def _steady(sample: list[str]) -> str | None:
+    """The separator that nearly all lines have equally often, if their header has no comma.
+
+    DuckDB prefers the one that gives the most columns, and so the commas of a list in a cell.
+    """
+    for mark in "\t;":
+        counts = [line.count(mark) for line in sample]
+        usual = statistics.mode(counts)
+        if (
+            usual
+            and counts.count(usual) > 0.9 * len(counts)
+            and "," not in sample[counts.index(usual)]
+        ):
+            return mark
+    return None
+
+
+def _sniff(connection: duckdb.DuckDBPyConnection, path: Path, separator: str | None) -> Any:
     return connection.execute(
-        "SELECT Delimiter, Quote, Escape FROM sniff_csv(?, header=false,"
-        " all_varchar=true, comment='', null_padding=true, sample_size=?)",
-        [str(path), _SAMPLE_LINES],
+        "SELECT Delimiter, Quote, Escape FROM sniff_csv(?, header=false, all_varchar=true,"
+        f" comment='', null_padding=true, sample_size=?{', delim=?' if separator else ''})",
+        [str(path), _SAMPLE_LINES, *(separator or "")],
     ).fetchall()[0]
 
 

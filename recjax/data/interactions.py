@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recjax.data.features.fields import Field
 from recjax.data.ids import Vocabulary
 from recjax.errors import RecjaxError
 
@@ -58,6 +59,7 @@ class Interactions:
         context: Further columns that describe each event.
         user_features: A table indexed by user id.
         item_features: A table indexed by item id. It may hold items that have no events.
+        fields: For `"user"` and `"item"`, the features in that table and their types.
         rule: What the ratings mean.
         name: Where the events came from.
         notes: What reading assumed, and which rows it left out.
@@ -74,6 +76,7 @@ class Interactions:
     context: pd.DataFrame | None = None
     user_features: pd.DataFrame | None = None
     item_features: pd.DataFrame | None = None
+    fields: dict[str, tuple[Field, ...]] = dataclasses.field(default_factory=dict)
     rule: LikeRule | None = None
     name: str = "events"
     notes: tuple[str, ...] = ()
@@ -97,12 +100,27 @@ class Interactions:
             return "none"
         return self.numbering or ("dates" if self.time.dtype.kind == "M" else "numbers")
 
+    def ids(self, role: str) -> Vocabulary:
+        """The ids of `"user"` or `"item"`."""
+        return self.users if role == "user" else self.items
+
+    def features(self, role: str) -> pd.DataFrame | None:
+        """The feature table of `"user"` or `"item"`."""
+        return self.user_features if role == "user" else self.item_features
+
     def liked(self, rule: LikeRule | None = None) -> np.ndarray:
         """Which events are likes under `rule`, by default the data's own."""
         rule = rule or self.rule
         if self.rating is None or rule is None:
             return np.ones(len(self), bool)
         return rule.liked(self.rating)
+
+    def rated(self, rule: LikeRule | None = None) -> np.ndarray:
+        """Which events have a rating under `rule`, by default the data's own."""
+        rule = rule or self.rule
+        if self.rating is None:
+            return np.zeros(len(self), bool)
+        return ~np.isnan(self.rating) & (self.rating != (rule and rule.unrated))
 
     def likes(self) -> "Interactions":
         """The events without the dislikes."""

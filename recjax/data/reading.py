@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -12,10 +12,10 @@ import pandas as pd
 
 from recjax.data import columns, sources, values
 from recjax.data.columns import Column
-from recjax.data.features import read_features
+from recjax.data.features.tables import read_features
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions, LikeRule
-from recjax.errors import RecjaxError
+from recjax.errors import RecjaxError, unknown_name
 
 
 def read(
@@ -32,6 +32,7 @@ def read(
     context: Column | Sequence[Column] | None = None,
     user_features: Any = None,
     item_features: Any = None,
+    feature_types: Mapping[Column, str] | None = None,
     encoding: str | None = None,
 ) -> Interactions:
     """Reads an interaction log. Print the result to see what was assumed and left out.
@@ -54,6 +55,8 @@ def read(
         context: Further columns to keep with each event.
         user_features: A source with a row for each user.
         item_features: A source with a row for each item.
+        feature_types: Types to use instead of the inferred ones, by column: `"category"`,
+            `"list"`, `"number"`, `"date"`, `"text"`, `"vector"` or `"ignore"`.
         encoding: The encoding of text files that are not UTF-8, UTF-16 or Windows-1252.
     """
     in_order = isinstance(time, str) and time == "row"
@@ -109,17 +112,30 @@ def read(
         fields["numbering"] = _fingerprint(events)
     if places["context"]:
         fields["context"] = frame.iloc[:, places["context"]].reset_index(drop=True).copy()
+    fields["fields"], feature_names = {}, []
     for role, ids, features in (
         ("user", events.users, user_features),
         ("item", events.items, item_features),
     ):
         if features is not None:
             id_name = frame.columns[places[role][0]]
-            fields[f"{role}_features"] = read_features(
-                features, role, id_name, ids, encoding, notes.append
+            fields[f"{role}_features"], fields["fields"][role] = read_features(
+                features, role, id_name, ids, feature_types, encoding, notes.append
             )
+            feature_names += [(role, name) for name in fields[f"{role}_features"]]
+    _check_typed(feature_types or {}, feature_names)
     name = table.name if table.name != sources.IN_MEMORY else "events"
     return dataclasses.replace(events, name=name, notes=tuple(notes), **fields)
+
+
+def _check_typed(types: Mapping[Column, str], names: list[tuple[str, Any]]) -> None:
+    """Refuses a type for a column that no feature table has."""
+    spellings = {side + columns.plain(name) for role, name in names for side in ("", role)}
+    for name in types:
+        if not names:
+            raise RecjaxError("feature_types needs user_features or item_features.")
+        if columns.plain(name) not in spellings:
+            raise unknown_name("feature column", name, (name for _, name in names))
 
 
 def _with_ids(

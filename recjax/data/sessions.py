@@ -19,6 +19,8 @@ def read_sessions(source: Any, rule: LikeRule | None) -> tuple[Interactions, boo
     """The events, with ratings judged by a model's rule, and whether they are one bare list."""
     if isinstance(source, Interactions):
         return source, False
+    if source is None or (isinstance(source, pd.DataFrame) and source.empty):
+        source = []
     if isinstance(source, set | frozenset):
         raise RecjaxError("A set has no order. Pass a session's items as a list, oldest first.")
     if isinstance(source, list | tuple) and source and isinstance(source[0], dict):

@@ -14,20 +14,25 @@ from recjax.errors import RecjaxError
 _CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?"
 
 
-def numbers(column: pd.Series, source: str) -> np.ndarray:
-    """A column as float64, NaN where a cell is empty. Text may be spelled as in any locale."""
+def numbers(column: pd.Series, source: str, *, lenient: bool = False) -> np.ndarray:
+    """A column as float64, NaN where a cell is empty. Text may be spelled as in any locale.
+
+    If `lenient`, a cell that is no number counts as empty, and `1,200` as twelve hundred.
+    """
     # Through its text, a float32 0.7 stays 0.7 and does not fall below that threshold.
     if column.dtype.kind in "biu" or (column.dtype.kind == "f" and column.dtype.itemsize == 8):
         values = column.astype("Float64").to_numpy(np.float64, copy=True, na_value=np.nan)
     else:
         codes, texts = _distinct_texts(column)
-        values = np.append(_parse_numbers(texts, column, codes, source), np.nan)[codes]
+        values = np.append(_parse_numbers(texts, column, codes, source, lenient), np.nan)[codes]
+    if lenient:
+        return np.where(np.isinf(values), np.nan, values)
     _refuse(np.isinf(values), column, source, "is not a finite number")
     return values
 
 
 def _parse_numbers(
-    texts: pd.Series, column: pd.Series, codes: np.ndarray, source: str
+    texts: pd.Series, column: pd.Series, codes: np.ndarray, source: str, lenient: bool
 ) -> np.ndarray:
     texts = texts.str.normalize("NFKC").str.lower().replace({"true": "1", "false": "0"})
     texts = texts.str.replace("\N{MINUS SIGN}", "-").str.replace(
@@ -45,13 +50,14 @@ def _parse_numbers(
     comma, point = ((texts.str.contains(m, regex=False) & ~grouped[m]).any() for m in ",.")
     if comma and not point:
         texts = texts.str.replace(".", "")
-    elif point and not comma:
+    elif (point or lenient) and not comma:
         texts = texts.str.replace(",", "")
-    else:
+    elif not lenient:
         problem = "may have a decimal or a thousands comma; write it without one"
         _refuse(_spread(grouped[","].to_numpy(bool), codes), column, source, problem)
     values = pd.to_numeric(texts.str.replace(",", ".").astype(object), errors="coerce")
-    _refuse(_spread(values.isna().to_numpy(), codes), column, source, "is not a number")
+    if not lenient:
+        _refuse(_spread(values.isna().to_numpy(), codes), column, source, "is not a number")
     return values.to_numpy(np.float64)
 
 

@@ -167,3 +167,21 @@ def test_on_kion_under_15_percent_watched_is_a_dislike(tmp_path):
     assert data.liked().tolist() == [True, False, True] and data.weight is None
     assert data.time.argsort().tolist() == [1, 0, 2]
     assert data.item_features.loc[7, "title"] == "Мы, вдвоём"
+
+
+def test_bookcrossing_keeps_the_books_without_features(tmp_path):
+    folder = tmp_path / "bookcrossing"
+    folder.mkdir()
+    files = {
+        "BX-Book-Ratings.csv": '"User-ID";"ISBN";"Book-Rating"\n"1";"007";"0"\n"2";"00X";"9"\n',
+        "BX-Users.csv": '"User-ID";"Location";"Age"\n"1";"köln, germany";NULL\n',
+        "BX-Books.csv": '"ISBN";"Book-Title";"Book-Author";"Year-Of-Publication";"Publisher";"U"\n'
+        '"007";"A \\"B\\"; C";"D";"0";"E &amp; F";"x"\n',
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, "latin-1")
+    data = rj.datasets.load("bookcrossing", tmp_path)
+    assert data.items.ids.tolist() == ["007", "00X"] and data.liked().all()
+    book = data.item_features.loc["007"]
+    assert (book["Book-Title"], book["Publisher"]) == ('A "B"; C', "E & F")
+    assert data.user_features["Location"].to_dict() == {1: "köln, germany"}

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from recjax.data import split
-from recjax.data.datasets import amazon, gowalla, kion, movielens
+from recjax.data.datasets import amazon, bookcrossing, gowalla, kion, movielens
 from recjax.data.datasets.shop import synthetic
 from recjax.data.filtering import k_core
 from recjax.data.interactions import Interactions, LikeRule
@@ -14,7 +14,7 @@ from recjax.files import PathLike
 
 __all__ = ["NAMES", "load", "load_split", "synthetic"]
 
-NAMES = (*movielens.FILES, *amazon.CATEGORIES, "gowalla", "kion", "synthetic")
+NAMES = (*movielens.FILES, *amazon.CATEGORIES, "bookcrossing", "gowalla", "kion", "synthetic")
 
 
 def load(name: str, root: PathLike | None = None) -> Interactions:
@@ -33,6 +33,8 @@ def load(name: str, root: PathLike | None = None) -> Interactions:
         data = movielens.load(name, folder)
     elif name in amazon.CATEGORIES:
         data = amazon.load(name, folder)
+    elif name == "bookcrossing":
+        data = bookcrossing.load(folder)
     else:
         data = kion.load(folder) if name == "kion" else gowalla.load(folder)[0]
     return dataclasses.replace(data, name=name)
@@ -42,15 +44,15 @@ def load_split(name: str, root: PathLike | None = None, *, seed: int = 0) -> spl
     """`(train, test)` under a set's standard top-N protocol.
 
     Gowalla has a published split. For the others it is that of Anelli et al. 2022: ratings of 4 or
-    more, their 10-core (for Kion, the likes by its own rule), and a random fifth of each user's
-    items held out by `seed`.
+    more (for Kion and Book-Crossing, their own likes), their 10-core, and a random fifth of each
+    user's items held out by `seed`.
     """
     if name == "gowalla":
         data, held_out = gowalla.load(_folder(name, root))
         data = dataclasses.replace(data, name=name)
         return data.take(~held_out), data.take(held_out)
     data = load(name, root)
-    if name != "kion" and data.rating is not None:
+    if name not in ("bookcrossing", "kion") and data.rating is not None:
         data = dataclasses.replace(data, rule=LikeRule(4.0))
     return split.random(k_core(data.likes(), 10), seed=seed)
 
