@@ -9,11 +9,13 @@ from recjax.evaluation.comparison import Comparison, compare
 from recjax.evaluation.evaluator import evaluate
 from recjax.evaluation.report import Report
 from recjax.fitting import fit
-from recjax.models import BPR, PNFRec, Popular, SASRec
+from recjax.models import ACCM, BPR, CDN, PNFRec, Popular, SASRec, TwoTower
 from recjax.recommender import Recommender, load
 
 __all__ = [
+    "ACCM",
     "BPR",
+    "CDN",
     "Comparison",
     "DivergenceError",
     "Interactions",
@@ -23,6 +25,7 @@ __all__ = [
     "Recommender",
     "Report",
     "SASRec",
+    "TwoTower",
     "UnsuitedDataError",
     "compare",
     "datasets",

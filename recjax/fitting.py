@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from recjax import updates
+from recjax import newcomers, updates
 from recjax.data.interactions import Interactions, check_events
 from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_whole
 from recjax.evaluation.evaluator import evaluate
-from recjax.models import Model, SequenceModel, settings
+from recjax.models import ContentModel, Model, SequenceModel, settings
 from recjax.recommender import Recommender
 from recjax.training import Monitor, Params
 
@@ -32,8 +32,9 @@ def fit(
     Args:
         config: The model's settings, such as `rj.BPR()`.
         train: The events to train on. Nothing is held back.
-        validation: Events whose NDCG@10 decides when to stop and which weights to keep. They are
-            not trained on, and afterwards join the users' histories.
+        validation: Events whose NDCG@10 (for a model of ratings, RMSE) decides when to stop and
+            which weights to keep. They are not trained on, and afterwards join the users'
+            histories.
         seed: The same seed gives the same model on one backend.
         progress: Whether to show a progress bar; by default on a terminal or in a notebook.
     """
@@ -51,22 +52,25 @@ def fit(
         )
     if isinstance(config, SequenceModel):
         config.check(data)
+    content = config.content(data) if isinstance(config, ContentModel) else {}
     model = Recommender(
         config=config,
         params=Params({}, {}),
         users=train.users,
         items=train.items,
         seen=feedback.seen,
-        trained=np.diff(feedback.likes.indptr) > 0,
+        trained=content["user"].usable if content else np.diff(feedback.likes.indptr) > 0,
         popularity=feedback.item_counts(),
         rule=train.rule,
         history=pd.DataFrame(),
         timeline=data.timeline if isinstance(config, SequenceModel) else None,
+        content=content,
     )
+    model = newcomers.met(model, train)
     validate = None if validation is None else _validator(model, validation, seed)
     monitor = Monitor(validate, type(config).__name__, progress)
     params, history = config.fit(data, seed=seed, monitor=monitor)
-    model = dataclasses.replace(model, params=params, history=pd.DataFrame(history))
+    model = dataclasses.replace(_weighted(model, params), history=pd.DataFrame(history))
     users = np.arange(train.num_users)
     if validation is None:
         return updates.encoded(model, users)
@@ -74,10 +78,18 @@ def fit(
     return updates.encoded(model, others).with_history(validation)
 
 
+def _weighted(model: Recommender, params: Params) -> Recommender:
+    model = dataclasses.replace(model, params=params)
+    return newcomers.embedded(newcomers.embedded(model, "user"), "item")
+
+
 def _validator(model: Recommender, events: Interactions, seed: int) -> Callable[[Params], float]:
     """Scores weights on the users for whom they matter; on a sample where there are very many."""
     check_events("validation", events)
     updates.check_readable(model, events)
+    model = newcomers.met(model, events)
+    if getattr(model.config, "predicts_ratings", False):
+        return _rating_validator(model, events)
     known = events.item_rows_in(model.items)[events.item] >= 0
     rows = model.users.rows(events.users.ids)
     warm = ((rows >= 0) & model.trained[rows])[events.user]
@@ -89,7 +101,20 @@ def _validator(model: Recommender, events: Interactions, seed: int) -> Callable[
     sample = events.take(np.isin(events.user, users))
 
     def score(params: Params) -> float:
-        candidate = updates.encoded(dataclasses.replace(model, params=params), rows[users])
+        candidate = updates.encoded(_weighted(model, params), rows[users])
         return evaluate(candidate, sample)["ndcg@10"]
+
+    return score
+
+
+def _rating_validator(model: Recommender, events: Interactions) -> Callable[[Params], float]:
+    """Scores weights by minus the RMSE, since higher is better."""
+    rated = events.take(events.rated(model.rule))
+    if rated.rating is None or not len(rated):
+        raise RecjaxError("validation has no ratings, and this model predicts ratings.")
+    pairs, ratings = (rated.users.ids[rated.user], rated.items.ids[rated.item]), rated.rating
+
+    def score(params: Params) -> float:
+        return -float(np.sqrt(np.mean((_weighted(model, params).predict(*pairs) - ratings) ** 2)))
 
     return score

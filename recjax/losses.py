@@ -19,6 +19,8 @@ __all__ = [
     "gradient_magnitude",
     "l2",
     "sampled_softmax",
+    "shared_softmax",
+    "squared_error",
 ]
 
 
@@ -99,11 +101,34 @@ def sampled_softmax(
         The loss, `[...]`. With no negative left it is 0.
     """
     chex.assert_shape(negative, (*positive.shape, None))
-    if log_q is not None:
-        negative = negative - (log_q + math.log(max(negative.shape[-1], 1)))
+    negative = _corrected(negative, log_q)
     if ids is not None:
         where = (ids[1] != ids[0][..., None]) & (True if where is None else where)
     return _add_rivals(jnp.zeros_like(positive), negative - positive[..., None], where)
+
+
+def shared_softmax(
+    positives: jax.Array,
+    negative: jax.Array,
+    *,
+    log_q: jax.Array | None = None,
+    where: jax.Array | None = None,
+) -> jax.Array:
+    """`sampled_softmax` for several positives with the same negatives, at the cost of one.
+
+    Args:
+        positives: Scores of a query's observed items, `[..., p]`.
+        negative: Scores of its negatives, `[..., n]`.
+        log_q: The log-probability of drawing each negative, `[..., n]` or `[n]`.
+        where: Which negatives count, `[..., n]`.
+
+    Returns:
+        The loss, `[..., p]`.
+    """
+    chex.assert_shape(negative, (*positives.shape[:-1], None))
+    nothing = jnp.full_like(positives[..., 0], -1e9)
+    rivals = _add_rivals(nothing, _corrected(negative, log_q), where)
+    return jax.nn.softplus(rivals[..., None] - positives)
 
 
 def batch_softmax(
@@ -209,6 +234,12 @@ def contrastive(
     return sampled_softmax(jnp.sum(query * positive, axis=-1), rivals, where=where)
 
 
+def squared_error(predicted: jax.Array, observed: jax.Array) -> jax.Array:
+    """(predicted - observed)^2, for ratings. Both and the result are `[...]`."""
+    chex.assert_equal_shape([predicted, observed])
+    return jnp.square(predicted - observed)
+
+
 def l2(vectors: jax.Array, strength: jax.Array | float) -> jax.Array:
     """The regulariser strength / 2 * |vector|^2, whose gradient is `strength * vector`.
 
@@ -222,6 +253,10 @@ def l2(vectors: jax.Array, strength: jax.Array | float) -> jax.Array:
         The penalty of each row, `[...]`.
     """
     return 0.5 * strength * jnp.sum(jnp.square(vectors), axis=-1)
+
+
+def _corrected(negative: jax.Array, log_q: jax.Array | None) -> jax.Array:
+    return negative if log_q is None else negative - (log_q + math.log(max(negative.shape[-1], 1)))
 
 
 def _violation(positive: jax.Array, negative: jax.Array, where: jax.Array | None) -> jax.Array:

@@ -54,13 +54,21 @@ class Queries:
             scores[served], items[served] = found
         return scores, items
 
-    def count_rivals(self, targets: np.ndarray) -> np.ndarray:
+    def count_rivals(self, targets: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
         """`Ranker.count_rivals` for each query's row of targets, `[2, n, width]`."""
         counts = np.empty((2, *targets.shape), np.int32)
         for ranker, served, rows in self._rankers():
             spans = self.spans[served]
-            counts[:, served] = ranker.count_rivals(rows, targets[served], self.seen, spans)
+            counts[:, served] = ranker.count_rivals(
+                rows, targets[served], self.seen, spans, allowed
+            )
         return counts
+
+    def num_rankable(self, allowed: np.ndarray) -> np.ndarray:
+        """How many of the allowed items each query has not seen."""
+        before = np.append(0, np.cumsum(allowed[np.asarray(self.seen)]))
+        start, size = self.spans.T
+        return allowed.sum() - (before[start + size] - before[start])
 
     def pair_scores(self, items: np.ndarray) -> np.ndarray:
         """The score of each query with one item row; minus infinity for -1."""

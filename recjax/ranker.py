@@ -22,14 +22,21 @@ def block_size(num_items: int) -> int:
     return int(np.clip(2 ** np.floor(np.log2(2**22 / num_items)), 16, 256))
 
 
+def pair_scores(scorer: scorers.Scorer, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """The score of each query vector with the item vector beside it."""
+    return scorer(lambda columns: np.vecdot(queries[:, columns], items[:, columns]))
+
+
 class Ranker:
     """Scores rows of `queries` against all `items` on the device.
 
     Queries go one by one or in padded blocks of one size, so a new batch size compiles nothing.
     """
 
-    def __init__(self, queries: np.ndarray, items: np.ndarray) -> None:
-        self.items, self._largest = items, _largest(items)
+    def __init__(
+        self, queries: np.ndarray, items: np.ndarray, scorer: scorers.Scorer = scorers.whole
+    ) -> None:
+        self.items, self._largest, self._scorer = items, _largest(items), scorer
         self.queries = self._checked(queries)
         self._block = block_size(len(items))
 
@@ -52,7 +59,7 @@ class Ranker:
         """The score of each query row with one item."""
         parts = np.array_split(np.arange(len(rows)), len(rows) // 2**16 + 1)
         return np.concatenate(
-            [np.vecdot(self.queries[rows[p]], self.items[items[p]]) for p in parts]
+            [pair_scores(self._scorer, self.queries[rows[p]], self.items[items[p]]) for p in parts]
         )
 
     def top_k(
@@ -74,21 +81,29 @@ class Ranker:
         """
         if not len(rows):
             return [np.empty((0, k), np.float32), np.empty((0, k), np.int32)]
-        if allowed is not None:
-            allowed = jax.device_put(np.pad(allowed, (0, self._factors.shape[1] - len(allowed))))
-        run = functools.partial(_top_k, self._factors, excluded, allowed, len(self.items), k)
+        run = functools.partial(_top_k, *self._catalogue(allowed), excluded, k)
         return self._blockwise(run, rows, spans)
 
     def count_rivals(
-        self, rows: np.ndarray, targets: np.ndarray, excluded: jax.Array, spans: np.ndarray
+        self,
+        rows: np.ndarray,
+        targets: np.ndarray,
+        excluded: jax.Array,
+        spans: np.ndarray,
+        allowed: np.ndarray | None = None,
     ) -> list[np.ndarray]:
-        """How many items that are not excluded score above each target, and how many the same.
+        """How many items that are not ruled out score above each target, and how many the same.
 
         A target counts itself. `targets` is `[n, width]`, padded on the right with -1; the rest is
         as in `top_k`.
         """
-        run = functools.partial(_count_rivals, self._factors, excluded, len(self.items))
+        run = functools.partial(_count_rivals, *self._catalogue(allowed), excluded)
         return self._blockwise(run, rows, spans, targets)
+
+    def _catalogue(self, allowed: np.ndarray | None) -> tuple[Any, ...]:
+        if allowed is not None:
+            allowed = jax.device_put(np.pad(allowed, (0, self._factors.shape[1] - len(allowed))))
+        return self._scorer, self._factors, len(self.items), allowed
 
     def _blockwise(self, run: Callable[..., Any], rows: np.ndarray, *rest: np.ndarray) -> list[Any]:
         size = 1 if len(rows) <= _FEW else self._block
@@ -113,36 +128,43 @@ def _largest(vectors: np.ndarray) -> float:
     return float(np.maximum(vectors.max(initial=0), -vectors.min(initial=0)))
 
 
-def _scores(queries: jax.Array, factors: jax.Array, num_items: int) -> jax.Array:
-    return scorers.dot_all(queries, factors).at[:, num_items:].set(-jnp.inf)
+def _scores(
+    scorer: scorers.Scorer, queries: jax.Array, factors: jax.Array, num_items: int
+) -> jax.Array:
+    scores = scorer(lambda columns: scorers.dot_all(queries[:, columns], factors[columns]))
+    return scores.at[:, num_items:].set(-jnp.inf)
 
 
-@functools.partial(jax.jit, static_argnames=("num_items", "k"))
+@functools.partial(jax.jit, static_argnames=("scorer", "num_items", "k"))
 def _top_k(
+    scorer: scorers.Scorer,
     factors: jax.Array,
-    excluded: jax.Array,
-    allowed: jax.Array | None,
     num_items: int,
+    allowed: jax.Array | None,
+    excluded: jax.Array,
     k: int,
     queries: jax.Array,
     spans: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    scores = seen.mask_spans(_scores(queries, factors, num_items), excluded, *spans.T)
+    scores = seen.mask_spans(_scores(scorer, queries, factors, num_items), excluded, *spans.T)
     return ranking.top_k(scores, k, where=allowed)
 
 
-@functools.partial(jax.jit, static_argnames="num_items")
+@functools.partial(jax.jit, static_argnames=("scorer", "num_items"))
 def _count_rivals(
+    scorer: scorers.Scorer,
     factors: jax.Array,
-    excluded: jax.Array,
     num_items: int,
+    allowed: jax.Array | None,
+    excluded: jax.Array,
     queries: jax.Array,
     spans: jax.Array,
     targets: jax.Array,
 ) -> tuple[jax.Array, ...]:
-    scores = _scores(queries, factors, num_items)
+    scores = _scores(scorer, queries, factors, num_items)
     positives = jnp.take_along_axis(scores, targets, axis=1)
     rivals = seen.mask_spans(scores, excluded, *spans.T)
+    rivals = rivals if allowed is None else jnp.where(allowed, rivals, -jnp.inf)
 
     def count(column: jax.Array, counts: jax.Array) -> jax.Array:
         return counts.at[..., column].set(

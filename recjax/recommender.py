@@ -12,14 +12,17 @@ import pandas as pd
 import scipy.sparse as sp
 from pandas.api.internals import create_dataframe_from_blocks
 
-from recjax import storage, updates
+from recjax import explanation, newcomers, storage, updates
+from recjax.data.features.content import Content
 from recjax.data.ids import Vocabulary, as_ids
 from recjax.data.interactions import Interactions, LikeRule, check_events
 from recjax.data.sessions import read_sessions
 from recjax.data.timeline import Timeline
-from recjax.errors import RecjaxError, check_whole
+from recjax.errors import RecjaxError, check_whole, unknown_name
 from recjax.files import PathLike
 from recjax.models import Model
+from recjax.models.interface import rating_range
+from recjax.models.sides import ROLES
 from recjax.queries import Queries, seen_on_device
 from recjax.ranker import Ranker
 from recjax.training import Params
@@ -37,15 +40,16 @@ class Recommender:
     Attributes:
         config: The model's settings.
         params: Its weights.
-        users: The users of the training data, then those who joined the history later.
-        items: The catalogue: the items that have training events.
+        users: The users of the training data, then those with only features or later events.
+        items: The catalogue: the items that have training events, then any with only features.
         seen: Users x items, true where the user's history has the item.
-        trained: Whether each user has a query. That takes a like in the training data, or for a
-            sequence model anywhere in the history.
+        trained: Whether each user has a query. That takes a like in the training data; for a
+            sequence model one anywhere in the history; or features that the model reads.
         popularity: How many users like each item.
         rule: What ratings mean, for the training events and all later ones.
         history: A row for each epoch: loss, gradient magnitude, validation score and seconds.
         timeline: The histories in order, if the model reads them.
+        content: The encoded features of `"user"` and `"item"`, if the model reads them.
     """
 
     config: Model
@@ -58,6 +62,7 @@ class Recommender:
     rule: LikeRule | None
     history: pd.DataFrame
     timeline: Timeline | None = None
+    content: dict[str, Content] = dataclasses.field(default_factory=dict)
 
     def recommend(
         self,
@@ -81,17 +86,17 @@ class Recommender:
 
         Returns:
             The columns `user`, `item`, `rank` (from 1), `score` and `source`. The source is
-            `"model"`, or `"popular"` for a user who is unknown or has no likes.
+            `"model"`, or `"popular"` for a user with no likes and no usable features.
         """
         self._refuse(context=context)
         users = list(users) if isinstance(users, Iterator) else users
         rows = np.arange(len(self.users)) if users is None else self.users.rows(users)
         ids = self.users.match(users)[0].values if -1 in rows else self.users.ids.values.take(rows)
-        return self._lists(self.queries(rows), ids, k, exclude_seen, self._allowed(allow, deny))
+        return self._lists(self.queries(rows), ids, k, exclude_seen, self.allowed(allow, deny))
 
     def recommend_for(
         self,
-        events: Any,
+        events: Any = None,
         k: int = 10,
         *,
         exclude_seen: bool = True,
@@ -108,16 +113,31 @@ class Recommender:
         Args:
             events: The result of `rj.read`, or a source that it reads with no options. Or a list of
                 item ids, oldest first: one anonymous session, whose `user` is `None`.
-            user_features: For models that read features. The others refuse them.
+            user_features: For models that read them, a table of users who are served too, events
+                or not. For an anonymous user, one row such as `{"age": 31}`.
         """
-        self._refuse(context=context, user_features=user_features)
+        self._refuse(context=context)
         events, anonymous = read_sessions(events, self.rule)
-        self._item_rows(events.items.ids, "events")
+        model = newcomers.met(self, events, ["item"])
+        model._item_rows(events.items.ids, "events")
+        frame = newcomers.strangers(self, "user", events)
+        if user_features is not None:
+            frame = newcomers.table(self, "user", user_features, lone=events.num_users == 1)
+            if frame.index[0] is None:
+                frame = frame.set_axis(events.users.ids.rename("user"))
+            elif anonymous and len(events) and len(frame) > 1:
+                raise RecjaxError("A list of items is one user's, so user_features takes one row.")
+            else:
+                users = Vocabulary(frame.index)
+                users = users if anonymous else events.users.extended(users)[0]
+                events, anonymous = dataclasses.replace(events, users=users), False
         ids, rows = self.users.match(events.users.ids)
-        if anonymous:
-            ids, rows = pd.Index([None], dtype=object), np.array([-1])
-        queries = updates.queries_after(self, events, rows)
-        return self._lists(queries, ids.values, k, exclude_seen, self._allowed(allow, deny))
+        rows = np.array([-1]) if anonymous else rows
+        queries = updates.queries_after(model, events, rows)
+        if frame is not None:
+            queries = newcomers.asking(model, queries, events.users.ids, rows, frame)
+        listed = np.array([None]) if anonymous else ids.values
+        return model._lists(queries, listed, k, exclude_seen, model.allowed(allow, deny))
 
     def similar_items(
         self, items: Any = None, k: int = 10, *, allow: Any = None, deny: Any = None
@@ -128,7 +148,7 @@ class Recommender:
             The columns `item`, `similar`, `rank` (from 1) and `score`.
         """
         rows = np.arange(len(self.items)) if items is None else self._item_rows(items, "items")
-        k, allowed = self.depth(len(rows), k), self._allowed(allow, deny)
+        k, allowed = self.depth(len(rows), k), self.allowed(allow, deny)
         itself = np.column_stack([rows, np.ones_like(rows)]).astype(np.int32)
         scores, similar = self._neighbours.top_k(rows, k, self._every_item, itself, allowed)
         query, place = np.nonzero(similar >= 0)
@@ -139,7 +159,8 @@ class Recommender:
         """The score of each user with the item at the same position, as `recommend` computes it.
 
         A single user or item pairs with all of the other. An unknown item, which is never ranked,
-        scores minus infinity.
+        scores minus infinity. A model that was trained on ratings predicts one for every pair,
+        within the range that it has seen.
         """
         user_rows, item_rows = self.users.rows(users), self.items.rows(items)
         if len(user_rows) != len(item_rows) and 1 not in (len(user_rows), len(item_rows)):
@@ -148,7 +169,41 @@ class Recommender:
                 f"{len(item_rows):,} items."
             )
         user_rows, item_rows = np.broadcast_arrays(user_rows, item_rows)
+        if (bounds := rating_range(self.params)) is not None:
+            return np.clip(self._ratings.pair_scores(user_rows, item_rows), *bounds)
         return self.queries(user_rows).pair_scores(item_rows)
+
+    def explain(self, user: Any, item: Any) -> pd.DataFrame:
+        """What one score rests on, for a model that reads features.
+
+        Returns:
+            For each `side`, a row for the `part` `"id"` and one for all of `"content"`, with their
+            `attention` weights, then one for each `field`, largest effect first. The `effect` is
+            how much lower the score would be if that part were missing.
+        """
+        return explanation.explain(self, user, item)
+
+    def id_weights(self, side: str) -> pd.Series:
+        """For each `"user"` or `"item"`, how much of its vector is its id's and not content."""
+        config = explanation.content_model(self, "id_weights")
+        if side not in ROLES:
+            raise unknown_name("side", side, ROLES)
+        weights = config.embed(self.params, side, self.content[side]).id_weight
+        return pd.Series(weights, self.ids(side).ids.rename(side), name="id_weight")
+
+    def add_items(self, item_features: Any, *, encoding: str | None = None) -> "Recommender":
+        """Brings new items into this model's catalogue, without training. Returns the model.
+
+        Args:
+            item_features: A source with ids and any of the training table's columns. A known item
+                gets the new values.
+            encoding: As in `rj.read`.
+        """
+        return self._describe("item", item_features, encoding)
+
+    def add_users(self, user_features: Any, *, encoding: str | None = None) -> "Recommender":
+        """`add_items` for users."""
+        return self._describe("user", user_features, encoding)
 
     def with_history(self, events: Interactions) -> "Recommender":
         """This model with untrained events added to its users' histories."""
@@ -158,6 +213,19 @@ class Recommender:
     def save(self, path: PathLike) -> None:
         """Writes the model to one file, whole or not at all. `rj.load` reads it."""
         storage.write(path, {f.name: getattr(self, f.name) for f in dataclasses.fields(self)})
+
+    def notes(self) -> list[str]:
+        """For a model that can read features, a sentence on what it reads of each side."""
+        return [
+            f"It reads the {role}s' ids and features: {', '.join(content.encoder.names)}."
+            if content.encoder.size
+            else f"It reads the {role}s' ids alone: it has no {role} features."
+            for role, content in self.content.items()
+        ]
+
+    def ids(self, role: str) -> Vocabulary:
+        """The ids of `"user"` or `"item"`."""
+        return self.users if role == "user" else self.items
 
     def queries(self, rows: np.ndarray) -> Queries:
         """The stored queries of user rows, -1 for an unknown user, under the cold policy."""
@@ -176,11 +244,22 @@ class Recommender:
         return k
 
     def __repr__(self) -> str:
-        return f"Recommender({self.config}, {len(self.users):,} users, {len(self.items):,} items)"
+        sizes = f"{len(self.users):,} users, {len(self.items):,} items"
+        return "\n  ".join([f"Recommender({self.config}, {sizes})", *self.notes()])
 
     @functools.cached_property
     def _personal(self) -> Ranker:
         return Ranker(*self.config.user_vectors(self.params))
+
+    @functools.cached_property
+    def _ratings(self) -> Ranker:
+        """The row -1 of either side stands for an unknown id."""
+        known = self.config.user_vectors(self.params)
+        users, items = (
+            np.vstack([side, newcomers.embed(self, role, self.content[role].take(np.array([-1])))])
+            for role, side in zip(ROLES, known[:2], strict=True)
+        )
+        return Ranker(users, items, known.scorer)
 
     @functools.cached_property
     def _popular(self) -> Ranker:
@@ -205,6 +284,12 @@ class Recommender:
     def _every_item(self) -> jax.Array:
         return seen_on_device(np.arange(len(self.items)))
 
+    def _describe(self, role: str, source: Any, encoding: str | None) -> "Recommender":
+        frame = newcomers.table(self, role, source, encoding=encoding)
+        # One assignment replaces the fields and drops all that was cached from the old ones.
+        object.__setattr__(self, "__dict__", vars(newcomers.described(self, role, frame)))
+        return self
+
     def _refuse(self, **options: Any) -> None:
         for name, value in options.items():
             if value is not None:
@@ -226,7 +311,8 @@ class Recommender:
             _SOURCES[(queries.rows < 0).view(np.uint8)][query],
         )
 
-    def _allowed(self, allow: Any, deny: Any) -> np.ndarray | None:
+    def allowed(self, allow: Any, deny: Any) -> np.ndarray | None:
+        """Which items pass the filters; `None` if there are no filters."""
         if allow is None and deny is None:
             return None
         allowed = np.full(len(self.items), allow is None)

@@ -1,6 +1,8 @@
 """Scores from query and item vectors."""
 
+import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import chex
@@ -8,7 +10,33 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-__all__ = ["dot", "dot_all"]
+__all__ = ["ResultAttention", "Scorer", "dot", "dot_all", "whole"]
+
+Scorer = Callable[[Callable[[slice], Any]], Any]
+"""Makes scores out of dot products. It is given a function from a slice of the vectors' columns to
+the products over that slice, so one scorer serves pairs, lists and the whole catalogue."""
+
+
+def whole(products: Callable[[slice], Any]) -> Any:
+    """The `Scorer` of nearly every model: one dot product."""
+    return products(slice(None))
+
+
+@dataclasses.dataclass(frozen=True)
+class ResultAttention:
+    """The `Scorer` that weighs the product of id vectors against that of content vectors.
+
+    This is the result-level attention of Shi et al. 2018. The columns are `dim` of the id vector,
+    `dim` of the content vector, two whose product is the ids' attention logit, and the biases.
+    """
+
+    dim: int
+
+    def __call__(self, products: Callable[[slice], Any]) -> Any:
+        edges = (0, self.dim, 2 * self.dim, 2 * self.dim + 2, None)
+        ids, content, logit, biases = map(products, map(slice, edges, edges[1:]))
+        weight = 0.5 + 0.5 * logit.__array_namespace__().tanh(logit / 2)
+        return weight * ids + (1 - weight) * content + biases
 
 
 @jax.custom_jvp

@@ -10,7 +10,7 @@ from jax import lax
 
 from recjax.indexing import bisect, first_stride, take
 
-__all__ = ["ItemSets", "contains", "find", "mask", "mask_spans"]
+__all__ = ["ItemFilter", "ItemSets", "contains", "find", "mask", "mask_spans", "may_contain"]
 
 
 class ItemSets(NamedTuple):
@@ -34,6 +34,45 @@ class ItemSets(NamedTuple):
         """Where each user's list starts, and its length."""
         start = take(self.offsets, users)
         return start, take(self.offsets, users + 1) - start
+
+
+class ItemFilter(NamedTuple):
+    """A bit field for each user, in which an item sets the bit at its row modulo the field's size.
+
+    Attributes:
+        offsets: Where each user's words start and end. Their number is a power of two.
+        words: The fields, 32 bits a word.
+    """
+
+    offsets: jax.Array
+    words: jax.Array
+
+    @classmethod
+    def from_csr(cls, matrix: Any) -> "ItemFilter":
+        """The stored entries of a SciPy CSR matrix of users x items, at 64 to 128 bits each."""
+        lengths = np.diff(matrix.indptr).astype(np.int64)
+        wanted = np.minimum(2 * np.maximum(lengths, 16), matrix.shape[1] // 32 + 1)
+        sizes = 2 ** np.ceil(np.log2(wanted)).astype(np.int32)
+        offsets = np.append(0, np.cumsum(sizes)).astype(np.int32)
+        place = matrix.indices >> 5 & np.repeat(sizes - 1, lengths)
+        words, bits = np.zeros(offsets[-1], np.uint32), (matrix.indices & 31).astype(np.uint32)
+        np.bitwise_or.at(words, np.repeat(offsets[:-1], lengths) + place, np.uint32(1) << bits)
+        return cls(*jax.device_put((offsets, words)))
+
+
+def may_contain(sets: ItemFilter, users: jax.Array, items: jax.Array) -> jax.Array:
+    """`contains` in one read: true for a user's items, and for about one in a hundred others.
+
+    It is exact for a user whose field has a bit for every item, as all do up to 1,024 items.
+
+    Args:
+        sets: The users' items.
+        users: Rows of `sets`, `[...]`.
+        items: The items to look for, `[..., n]` or `[n]`.
+    """
+    start, end = take(sets.offsets, users)[..., None], take(sets.offsets, users + 1)[..., None]
+    words = take(sets.words, start + (items >> 5 & end - start - 1))
+    return words >> (items & 31).astype(jnp.uint32) & 1 == 1
 
 
 def contains(sets: ItemSets, users: jax.Array, items: jax.Array) -> jax.Array:

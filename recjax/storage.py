@@ -11,6 +11,9 @@ import pandas as pd
 import scipy.sparse as sp
 
 from recjax import files, samplers
+from recjax.data.features.content import Content
+from recjax.data.features.encoder import Coder, Encoder
+from recjax.data.features.fields import Field
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import LikeRule
 from recjax.data.timeline import COLUMNS, Timeline
@@ -50,6 +53,8 @@ def write(path: files.PathLike, model: dict[str, Any]) -> None:
     }
     if model["timeline"] is not None:
         arrays |= _flattened(vars(model["timeline"]), "timeline")
+    for role, content in model["content"].items():
+        arrays |= _flattened(_content_arrays(content), f"content/{role}")
     for side in ("users", "items"):
         ids = model[side].ids
         arrays[side] = _json_bytes(ids.tolist()) if model[side].is_text else ids.to_numpy()
@@ -84,14 +89,7 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
     entries = (np.ones(len(seen_items), bool), seen_items, arrays["seen_offsets"])
     seen = sp.csr_array(entries, shape=(len(users), len(items)))
     seen.check_format()
-    params: dict[str, Any] = {"tables": {}, "dense": {}}
-    for key in arrays:
-        if key.startswith("params/"):
-            _, *branches, leaf = key.split("/")
-            node = params
-            for branch in branches:
-                node = node.setdefault(branch, {})
-            node[leaf] = arrays[key]
+    params: dict[str, Any] = {"tables": {}, "dense": {}} | _nested(arrays, "params")
     timeline = None
     if "timeline/clock" in arrays:
         columns = {name: arrays[f"timeline/{name}"] for name in COLUMNS}
@@ -108,7 +106,49 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
         "rule": header["rule"] and LikeRule(**header["rule"]),
         "history": pd.DataFrame(header["history"]),
         "timeline": timeline,
+        "content": {role: _content(tree) for role, tree in _nested(arrays, "content").items()},
     }
+
+
+def _content_arrays(content: Content) -> dict[str, Any]:
+    encoder, matrix = content.encoder, content.matrix
+    tree: dict[str, Any] = {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
+    tree["fields"] = _json_bytes([dataclasses.asdict(field) for field in encoder.fields])
+    for coder in encoder.coders:
+        tree[str(encoder.fields.index(coder.field))] = {
+            "tokens": _json_bytes(coder.tokens.tolist()),
+            "weights": coder.weights,
+            "basis": coder.basis,
+        }
+    return tree | {"trained": content.trained}
+
+
+def _content(tree: dict[str, Any]) -> Content:
+    listed = json.loads(tree["fields"].tobytes())
+    fields = tuple(Field(**field | {"columns": tuple(field["columns"])}) for field in listed)
+    coders = []
+    for number, field in enumerate(fields):
+        if coder := tree.get(str(number)):
+            tokens = pd.Index(json.loads(coder["tokens"].tobytes()), dtype=str)
+            coders.append(Coder(field, tokens, coder["weights"], coder["basis"]))
+    encoder = Encoder(fields, tuple(coders))
+    entries = (tree["data"], tree["indices"], tree["indptr"])
+    matrix = sp.csr_array(entries, shape=(len(tree["trained"]), encoder.size))
+    matrix.check_format()
+    return Content(encoder, matrix, tree["trained"])
+
+
+def _nested(arrays: Any, root: str) -> dict[str, Any]:
+    """The tree that `_flattened` wrote under `root`."""
+    tree: dict[str, Any] = {}
+    for key in arrays:
+        if key.startswith(f"{root}/"):
+            _, *branches, leaf = key.split("/")
+            node = tree
+            for branch in branches:
+                node = node.setdefault(branch, {})
+            node[leaf] = arrays[key]
+    return tree
 
 
 def _flattened(tree: Any, key: str) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from recjax import newcomers
 from recjax.data.interactions import Interactions
 from recjax.data.timeline import Timeline, check_ordered, ranges
 from recjax.models import SequenceModel
@@ -21,14 +22,13 @@ _CHUNK = 2**15  # histories that are laid out at once
 
 def joined(model: "Recommender", events: Interactions) -> "Recommender":
     """The model with the events in its histories, and their new users among its own."""
+    model = newcomers.met(model, events)
     users, user_rows = model.users.extended(events.users)
+    model = newcomers.embedded(newcomers.grown(model, "user", users), "user", user_rows[:0])
     later = _timeline(model, events, user_rows)
-    known, shape = later.item >= 0, (len(users), len(model.items))
-    seen = model.seen.copy()
-    seen.resize(shape)
-    added = sp.coo_array((known[known], (later.user[known], later.item[known])), shape)
-    trained = np.pad(model.trained, (0, len(users) - len(model.users)))
-    model = dataclasses.replace(model, users=users, seen=seen + added.tocsr(), trained=trained)
+    known = later.item >= 0
+    added = sp.coo_array((known[known], (later.user[known], later.item[known])), model.seen.shape)
+    model = dataclasses.replace(model, seen=model.seen + added.tocsr())
     if model.timeline is None:
         return model
     timeline = model.timeline.merged(later.take(known))[0]

@@ -11,6 +11,8 @@ from recjax.cli.output import tell
 from recjax.data.id_lists import read_item_ids
 from recjax.models import MODELS
 
+_SERVING_INPUTS = ("model_file", "data", "allow", "deny", "user_features", "item_features")
+
 
 def compare(flags: FlagValues) -> None:
     configs = {name: inputs.config(name, []) for name in flags.models or MODELS}
@@ -29,7 +31,9 @@ def compare(flags: FlagValues) -> None:
             continue
         seconds[name] = time.perf_counter() - began
         tell(f"Fitted {name} in {seconds[name]:.1f} s.")
-        reports[name] = rj.evaluate(model, test, flags.k, exclude_seen=flags.exclude_seen)
+        reports[name] = rj.evaluate(
+            model, test, flags.k, exclude_seen=flags.exclude_seen, head=flags.head
+        )
     comparison = rj.compare(reports)
     print(
         f"{data.name}: trained on {len(train):,} events, tested on {len(test):,} ({description})."
@@ -55,9 +59,14 @@ def fit(flags: FlagValues) -> None:
     output.check_target(flags.out, sources)
     train = inputs.events(flags.data, flags)
     tell(train)
-    validation = inputs.events(flags.validation, flags, train.rule) if flags.validation else None
+    validation = None
+    if flags.validation:
+        validation = inputs.events(flags.validation, flags, train.rule, features=False)
     began = time.perf_counter()
-    rj.fit(config, train, validation=validation, seed=flags.seed).save(flags.out)
+    model = rj.fit(config, train, validation=validation, seed=flags.seed)
+    model.save(flags.out)
+    for note in model.notes():
+        tell(note)
     tell(f"Fitted {flags.model} in {time.perf_counter() - began:.1f} s and saved {flags.out}.")
 
 
@@ -66,7 +75,7 @@ def recommend(flags: FlagValues) -> None:
     if flags.data is None:
         lists = model.recommend(flags.users, flags.k, exclude_seen=flags.exclude_seen, **filters)
     else:
-        events = inputs.events(flags.data, flags, model.rule)
+        events = inputs.events(flags.data, flags, model.rule, features=False)
         lists = model.recommend_for(events, flags.k, exclude_seen=flags.exclude_seen, **filters)
     if cold := lists["user"][lists["source"] == "popular"].nunique():
         tell(f"{cold:,} users are unknown or have no likes, and got the most popular items.")
@@ -81,8 +90,8 @@ def similar(flags: FlagValues) -> None:
 
 def _serving(flags: FlagValues) -> tuple[rj.Recommender, dict[str, list[object]]]:
     output.check_format(flags.out)
-    output.check_target(flags.out, [flags.model_file, flags.data, flags.allow, flags.deny])
-    model = rj.load(flags.model_file)
+    output.check_target(flags.out, [flags[name].value for name in _SERVING_INPUTS])
+    model = inputs.saved_model(flags)
     paths = {"allow": flags.allow, "deny": flags.deny}
     return model, {
         name: read_item_ids(p, model.items) for name, p in paths.items() if p is not None
@@ -90,9 +99,11 @@ def _serving(flags: FlagValues) -> tuple[rj.Recommender, dict[str, list[object]]
 
 
 def evaluate(flags: FlagValues) -> None:
-    model = rj.load(flags.model_file)
-    test = inputs.events(flags.data, flags, model.rule)
+    model = inputs.saved_model(flags)
+    test = inputs.events(flags.data, flags, model.rule, features=False)
     tell(test)
-    history = inputs.events(flags.history, flags, model.rule) if flags.history else None
+    history = (
+        inputs.events(flags.history, flags, model.rule, features=False) if flags.history else None
+    )
     options = {"exclude_seen": flags.exclude_seen, "history": history, "rolling": flags.rolling}
-    print(rj.evaluate(model, test, flags.k, **options))
+    print(rj.evaluate(model, test, flags.k, head=flags.head, **options))

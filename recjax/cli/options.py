@@ -16,13 +16,14 @@ class Command(NamedTuple):
 
 COLUMN_FLAGS = ("user", "item", "rating", "weight", "time", "context")
 PLAIN_READ_FLAGS = ("like", "unrated", "time_format", "user_features", "item_features", "encoding")
-_READ = COLUMN_FLAGS + PLAIN_READ_FLAGS
+_READ = (*COLUMN_FLAGS, *PLAIN_READ_FLAGS, "feature_types")
+_NEWCOMERS = ("user_features", "item_features", "encoding")
 _LISTS = ("k", "allow", "deny", "out", "escape_formulas")
 COMMANDS = {
     "compare": Command(
         "Split the data, fit each model and print their scores side by side.",
         (),
-        ("data", "models", "k", "exclude_seen", "seed", *_READ),
+        ("data", "models", "k", "head", "exclude_seen", "seed", *_READ),
     ),
     "fit": Command(
         "Train a model on all of the data and save it.",
@@ -34,11 +35,15 @@ COMMANDS = {
         ("model_file",),
         ("users", "data", "exclude_seen", *_LISTS, *_READ),
     ),
-    "similar": Command("List the nearest items to each item.", ("model_file",), ("items", *_LISTS)),
+    "similar": Command(
+        "List the nearest items to each item.",
+        ("model_file",),
+        ("items", *_LISTS, "item_features", "encoding"),
+    ),
     "evaluate": Command(
         "Score a saved model on held-out events.",
         ("model_file", "data"),
-        ("k", "exclude_seen", "history", "rolling", *_READ),
+        ("k", "head", "exclude_seen", "history", "rolling", *_READ),
     ),
 }
 
@@ -60,8 +65,9 @@ def _define() -> flags.FlagValues:
         "time": "The columns of times; row if the rows are in order; false to ignore one.",
         "context": "Further columns to keep with each event.",
         "time_format": "How times are spelled, such as %d/%m/%Y.",
-        "user_features": "A file with a row for each user.",
-        "item_features": "A file with a row for each item.",
+        "user_features": "A file with a row for each user. For a saved model, new users.",
+        "item_features": "A file with a row for each item. For a saved model, new items.",
+        "feature_types": "Types instead of the inferred ones, such as zip=category,url=ignore.",
         "encoding": "The encoding of text that is not UTF-8, UTF-16 or Windows-1252.",
     }
     for name, description in text.items():
@@ -75,6 +81,7 @@ def _define() -> flags.FlagValues:
     flags.DEFINE_list("items", None, "Item ids, separated by commas; by default all.", values)
     flags.DEFINE_integer("k", 10, "The length of a list.", lower_bound=1, flag_values=values)
     flags.DEFINE_integer("seed", 0, "The random seed.", lower_bound=0, flag_values=values)
+    flags.DEFINE_float("head", 0.2, "The share of the items in the head.", flag_values=values)
     flags.DEFINE_float("like", None, "The lowest rating that is a like.", flag_values=values)
     flags.DEFINE_float("unrated", None, "A rating that means: not rated.", flag_values=values)
     flags.DEFINE_bool("exclude_seen", True, "Leave out the items that a user has seen.", values)
@@ -107,7 +114,10 @@ def parse(command: str, arguments: list[str]) -> flags.FlagValues:
             raise unknown_name(f"{command} flag", f"--{name}", valid)
     if extra:
         raise RecjaxError(f"Unexpected argument {extra[0]!r}. Flags look like --data=FILE.")
-    if values.data is None and (unused := set(given) & set(_READ)):
+    unused = set(given) & set(_READ)
+    if values.model_file and (values.user_features or values.item_features):
+        unused -= set(_NEWCOMERS)
+    if values.data is None and unused:
         raise RecjaxError(f"--{min(unused)} describes a file, so it needs --data.")
     if values.data is not None and values.users is not None:
         raise RecjaxError("--data says whom to recommend for, so leave --users out.")

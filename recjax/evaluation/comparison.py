@@ -1,6 +1,7 @@
 """`rj.compare`: reports side by side, with paired intervals."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from recjax.errors import RecjaxError
-from recjax.evaluation.report import Report, half_width
+from recjax.evaluation import rating_errors
+from recjax.evaluation.report import OF_LISTS, Report, half_width
 
 Reports = Report | Sequence[Report]
+_APART = (f"^({'|'.join(OF_LISTS)})@|^(head|tail) ", "_disliked@|^delta_")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -18,8 +21,9 @@ class Comparison:
     """Models on one test set.
 
     Attributes:
-        table: A row for each model, best first: its metrics, then `gap`, its difference from the
-            best in `metric`, with that difference's paired 95% interval from `low` to `high`.
+        table: A row for each model, best first: its metrics, `metric` on the head and on the tail,
+            then `gap`, its difference from the best in `metric`, with that difference's paired 95%
+            interval from `low` to `high`.
         metric: What the models are ordered by.
     """
 
@@ -41,8 +45,9 @@ class Comparison:
         )
 
     def __repr__(self) -> str:
-        rated = self.table.filter(regex="_disliked@|^delta_")
-        tables = [self.table.drop(columns=rated.columns), *([] if rated.empty else [rated])]
+        apart = [self.table.filter(regex=names) for names in _APART]
+        main = self.table.drop(columns=[name for table in apart for name in table])
+        tables = [main, *(table for table in apart if not table.empty)]
         return "\n".join(
             [*(t.to_string(float_format="{:.4f}".format) for t in tables), self.verdict]
         )
@@ -57,7 +62,7 @@ def compare(
         reports: For each model's name, its report, or one for each seed. In a plain list, reports
             are named after their models, and those with equal settings count as seeds.
         metric: What to order by; by default NDCG at the shortest length evaluated. For the
-            `_disliked` metrics, the lowest is best.
+            `_disliked` metrics and the rating errors, the lowest is best.
     """
     runs = _runs(reports)
     first = next(iter(runs.values()))[0]
@@ -65,14 +70,18 @@ def compare(
         if any(_protocol(report) != _protocol(first) for report in seeds):
             raise RecjaxError(
                 f"{name} and {next(iter(runs))} were evaluated on different test sets (or with a "
-                "different k, like threshold, exclude_seen or rolling), so they cannot be compared."
+                "different k, like threshold, exclude_seen, rolling or filter), so they cannot be "
+                "compared."
             )
     metric = metric or f"ndcg@{first.ks[0]}"
     values = {name: _by_seed(seeds, metric) for name, seeds in runs.items()}
-    shown = [name for name in first if "@" in name or name == metric]
+    shown = [name for name in first if "@" in name or name in (metric, *rating_errors.NAMES)]
+    shown = [name for name in shown if all(name in r for seeds in runs.values() for r in seeds)]
     means = {
         name: {m: np.mean([r[m] for r in seeds]) for m in shown} for name, seeds in runs.items()
     }
+    for (name, seeds), part in itertools.product(runs.items(), ("head", "tail")):
+        means[name][f"{part} {metric}"] = np.mean([r.slice(part)[metric] for r in seeds])
     table = pd.DataFrame(means).T.sort_values(metric, ascending=_lower_wins(metric), kind="stable")
     best = values[table.index[0]]
     gaps = [paired_gap(values[name], best) for name in table.index]
@@ -80,7 +89,7 @@ def compare(
 
 
 def _lower_wins(metric: str) -> bool:
-    return "_disliked@" in metric
+    return "_disliked@" in metric or metric in rating_errors.NAMES
 
 
 def _runs(reports: Mapping[str, Reports] | Sequence[Report]) -> dict[str, list[Report]]:
@@ -104,7 +113,8 @@ def _listed(reports: object) -> list[Report]:
 
 
 def _protocol(report: Report) -> tuple[object, ...]:
-    return report.fingerprint(), report.ks, report.targets.exclude_seen, report.targets.rolling
+    targets = report.targets
+    return report.fingerprint(), report.ks, targets.exclude_seen, targets.rolling, targets.filters
 
 
 def _by_seed(seeds: list[Report], metric: str) -> pd.DataFrame:

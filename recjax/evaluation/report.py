@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from recjax import metrics
+from recjax import long_tail, metrics
 from recjax.errors import unknown_name
+from recjax.evaluation import rating_errors
 from recjax.evaluation.targets import Targets
 
 _AT_K = {
@@ -20,6 +21,8 @@ _AT_K = {
     "map": metrics.average_precision,
     "mrr": metrics.reciprocal_rank,
 }
+OF_LISTS = ("coverage", "gini", "popularity")
+"""The metrics that describe all lists together, whatever the targets."""
 _DISLIKED = ("hr_disliked", "ndcg_disliked", "recall_disliked")
 _DELTAS = ("delta_hr", "delta_ndcg")
 _HALF_LIFE_DEPTH = 100  # a hit further down adds less than float32 can hold
@@ -29,6 +32,9 @@ _NOTES = {
     "unknown_items": "targets are unreachable, and count as misses: items unknown to the model",
     "masked_repeats": "targets are unreachable, and count as misses: repeats of seen items "
     "(exclude_seen=False allows them)",
+    "filtered": "targets are unreachable, and count as misses: ruled out by allow or deny",
+    "feature_users": "users have no likes to go by, and were served by their features",
+    "feature_items": "targets are items with no training events, ranked by their features",
 }
 
 
@@ -43,7 +49,8 @@ class Report(Mapping[str, float]):
     """Means over users, by name: `report["ndcg@10"]`. Over no users, a metric is 0 and AUC 0.5.
 
     `auc` and `hlu` need every target's full rank, which is computed when one is first asked for.
-    The `_disliked` and `delta_` metrics exist if the test data has dislikes.
+    The `_disliked` and `delta_` metrics exist if the test data has dislikes; `rmse` and `mae`,
+    which are means over events, if it has ratings and the model predicts them.
     """
 
     def __init__(
@@ -53,7 +60,8 @@ class Report(Mapping[str, float]):
         self._part = np.ones(len(targets.query), bool) if part is None else part
         self._likes, self._dislikes = self._part & targets.liked, self._part & ~targets.liked
         rated = () if targets.liked.all() else (*_DISLIKED, *_DELTAS)
-        self._names = [f"{metric}@{k}" for k in ks for metric in (*_AT_K, "coverage", *rated)]
+        self._names = [f"{metric}@{k}" for k in ks for metric in (*_AT_K, *OF_LISTS, *rated)]
+        self._names += rating_errors.NAMES if targets.errors else ()
         self._values: dict[str, pd.Series] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -68,10 +76,8 @@ class Report(Mapping[str, float]):
     def __getitem__(self, metric: str) -> float:
         if metric not in self:
             raise KeyError(str(unknown_name("metric", metric, self)))
-        if metric.startswith("coverage@"):
-            asked = self._num_relevant(self._likes) > 0
-            lists = self.targets.lists[asked, : int(metric.partition("@")[2])]
-            return np.count_nonzero(np.bincount(lists[lists >= 0])) / len(self.targets.model.items)
+        if metric.startswith(OF_LISTS):
+            return self._of_lists(*metric.split("@"))
         values = self.contributions(metric)
         return float(values.mean()) if len(values) else 0.5 if metric == "auc" else 0.0
 
@@ -81,9 +87,15 @@ class Report(Mapping[str, float]):
         return self.targets.counts
 
     @property
+    def imbalance(self) -> float:
+        """The training likes of the most liked item over those of the least liked that has any."""
+        return float(long_tail.imbalance_factor(self.targets.model.popularity))
+
+    @property
     def user_metrics(self) -> list[str]:
-        """The metrics that each user has a value of: all but coverage and the deltas."""
-        return [metric for metric in self if not metric.startswith(("coverage@", "delta_"))]
+        """The metrics that each user has a value of: none of lists, deltas or rating errors."""
+        pooled = (*OF_LISTS, "delta_", *rating_errors.NAMES)
+        return [metric for metric in self if not metric.startswith(pooled)]
 
     @property
     def per_user(self) -> pd.DataFrame:
@@ -104,8 +116,12 @@ class Report(Mapping[str, float]):
     def contributions(self, metric: str) -> pd.Series:
         """A number for each user, whose mean and standard error are those of the metric.
 
-        For a delta, whose two means are over different users, it is each user's influence on it.
+        For a delta, whose two means are over different users, and for a rating error, it is each
+        user's influence on it.
         """
+        if metric in rating_errors.NAMES and self.targets.errors:
+            values = self.targets.errors.contributions(metric, self._part)
+            return values.set_axis(self.targets.users[values.index].rename("user"))
         if not metric.startswith("delta_") or metric not in self:
             return self.by_user(metric)
         name = metric.removeprefix("delta_")
@@ -120,14 +136,15 @@ class Report(Mapping[str, float]):
         values = self.contributions(metric)
         half = half_width(values.var() / max(len(values), 1), len(values))
         least = -1.0 if metric.startswith("delta_") else 0.0
-        return max(self[metric] - half, least), min(self[metric] + half, 1.0)
+        most = np.inf if metric in rating_errors.NAMES else 1.0
+        return max(self[metric] - half, least), min(self[metric] + half, most)
 
     def slice(self, name: str) -> "Report":
         """The same lists judged against a part of the targets.
 
-        `head` is the most liked fifth of the catalogue, `tail` the rest. `cold` has an unknown item
-        or a user who got popular items, `warm` neither. `repeat` is in the user's history, `new`
-        is not.
+        `head` is the most liked of the items with training events, `tail` the rest. `cold`
+        has an item without training events or a user without likes to go by, `warm` neither.
+        `repeat` is in the user's history, `new` is not.
         """
         if name not in self.targets.slices:
             raise unknown_name("slice", name, self.targets.slices)
@@ -136,7 +153,9 @@ class Report(Mapping[str, float]):
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each metric: its value, its interval, and its value in each proper slice."""
-        intervals = {metric: self.interval(metric) for metric in self if "coverage" not in metric}
+        intervals = {
+            metric: self.interval(metric) for metric in self if not metric.startswith(OF_LISTS)
+        }
         table = pd.DataFrame({"value": dict(self)})
         table = table.join(pd.DataFrame(intervals, ["low", "high"]).T)
         for name, mask in self.targets.slices.items():
@@ -155,8 +174,19 @@ class Report(Mapping[str, float]):
     def __repr__(self) -> str:
         model = type(self.targets.model.config).__name__
         sizes = f"{self.targets.num_users(self._likes):,} users, {self._likes.sum():,} targets"
+        sizes += f", imbalance factor {self.imbalance:,.0f}"
         table = self.to_pandas().to_string(float_format="{:.4f}".format, na_rep="")
         return "\n".join([f"{model} on {self.name}: {sizes}", table, *self.notes()])
+
+    def _of_lists(self, name: str, k: str) -> float:
+        lists = self.targets.lists[self._num_relevant(self._likes) > 0, : int(k)]
+        popularity = self.targets.model.popularity
+        exposure = np.bincount(lists[lists >= 0], minlength=len(popularity))
+        if name == "coverage":
+            return np.count_nonzero(exposure) / len(exposure)
+        if name == "gini":
+            return float(long_tail.gini(exposure))
+        return float(exposure @ popularity / max(exposure.sum(), 1))
 
     def _num_relevant(self, chosen: np.ndarray) -> np.ndarray:
         return np.bincount(self.targets.query[chosen], minlength=len(self.targets.owner))

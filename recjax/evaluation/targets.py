@@ -2,20 +2,21 @@
 
 import dataclasses
 import functools
-import math
+from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax import metrics, updates
+from recjax import long_tail, metrics, updates
 from recjax.data.feedback import Feedback, entry_rows
-from recjax.data.ids import Vocabulary
+from recjax.data.ids import Vocabulary, as_ids, as_text
 from recjax.data.interactions import Interactions
+from recjax.evaluation.rating_errors import RatingErrors
+from recjax.models.interface import rating_range
 from recjax.recommender import Recommender
 
-_HEAD_SHARE = 0.2
 _TARGETS_PER_ROW = 32
 
 
@@ -35,16 +36,29 @@ class Targets:
         lists: The item rows recommended for each query, `[len(owner), depth]`; -1 where empty.
         slices: Named masks over the targets.
         counts: What was scored, and what could not be.
+        errors: Those of the predicted ratings, if the model predicts any and the test has some.
     """
 
     def __init__(
-        self, model: Recommender, test: Interactions, depth: int, exclude_seen: bool, rolling: bool
+        self,
+        model: Recommender,
+        test: Interactions,
+        depth: int,
+        exclude_seen: bool,
+        rolling: bool,
+        allow: Any,
+        deny: Any,
+        head_share: float,
     ) -> None:
         self.model, self.exclude_seen, self.rolling = model, exclude_seen, rolling
+        lists = [None if ids is None else as_ids(ids) for ids in (allow, deny)]
+        self.filters = tuple(None if ids is None else frozenset(map(as_text, ids)) for ids in lists)
+        self.allowed = allowed = model.allowed(*lists)
+        user_rows = model.users.rows(test.users.ids)
         if rolling:
             queries, asked = updates.queries_before(model, test)
         else:
-            queries, asked = model.queries(model.users.rows(test.users.ids)), test.user
+            queries, asked = model.queries(user_rows), test.user
         feedback, likes, dislikes = _verdicts(test, asked, len(queries), model)
         pairs = (2 * likes.astype(np.int8) + dislikes).tocsr()
         present = np.diff(pairs.indptr) > 0
@@ -60,13 +74,23 @@ class Targets:
         known, cold_query = self._item >= 0, (queries.rows < 0)[self.query]
         repeat = known & queries.has_seen(self.query, self._item)
         self._queries = queries if exclude_seen else queries.unmasked()
-        self._reachable = self.liked & known & ~(repeat & exclude_seen)
-        head = known & _head(model.popularity)[self._item]
+        passing = known if allowed is None else known & allowed[self._item]
+        self._reachable = self.liked & passing & ~(repeat & exclude_seen)
+        trained_items, new_user = np.ones(len(model.items), bool), np.zeros_like(known)
+        if model.content:
+            trained_items = model.content["item"].trained >= 0
+            rows = user_rows[users[self.owner[self.query]]]
+            new_user = ~cold_query & (model.content["user"].trained[rows] < 0)
+        new_item = known & ~trained_items[self._item]
+        is_head = np.zeros(len(model.items), bool)
+        is_head[trained_items] = long_tail.head(model.popularity[trained_items], head_share)
+        head = known & is_head[self._item]
+        cold = ~known | cold_query | new_user | new_item
         self.slices = {
             "head": head,
             "tail": ~head,
-            "warm": known & ~cold_query,
-            "cold": ~known | cold_query,
+            "warm": ~cold,
+            "cold": cold,
             "new": ~repeat,
             "repeat": repeat,
         }
@@ -76,8 +100,12 @@ class Targets:
             "not_liked": feedback.seen.nnz - likes.nnz,
             "cold_users": self.num_users(self.liked & cold_query),
             "unknown_items": int((self.liked & ~known).sum()),
-            "masked_repeats": int((self.liked & known & ~self._reachable).sum()),
+            "masked_repeats": int((self.liked & passing & ~self._reachable).sum()),
+            "filtered": int((self.liked & known & ~passing).sum()),
+            "feature_users": self.num_users(self.liked & new_user),
+            "feature_items": int((self.liked & new_item).sum()),
         }
+        self.errors = self._errors(test, (np.cumsum(present) - 1)[asked], present[asked], pairs)
         self.lists, self.ranks = self._listed(depth)
 
     def num_users(self, chosen: np.ndarray) -> int:
@@ -99,9 +127,23 @@ class Targets:
         pairs = pd.DataFrame({"user": user, "item": self._raw_items}).astype(str)
         return pd.util.hash_pandas_object(pairs.assign(liked=self.liked), index=False).to_numpy()
 
+    def _errors(
+        self, test: Interactions, query: np.ndarray, asked: np.ndarray, pairs: sp.csr_array
+    ) -> RatingErrors | None:
+        """`query` is each test event's, and `asked` says whether it has one."""
+        if rating_range(self.model.params) is None or test.rating is None:
+            return None
+        keys = pd.Index(self.query.astype(np.int64) << 32 | pairs.indices)
+        target = keys.get_indexer(query.astype(np.int64) << 32 | test.item)
+        rated = test.rated(self.model.rule) & asked & (target >= 0)
+        ids = (test.users.ids[test.user[rated]], test.items.ids[test.item[rated]])
+        error = self.model.predict(*ids) - test.rating[rated]
+        return RatingErrors(target[rated], self.owner[query[rated]], error) if rated.any() else None
+
     def _listed(self, depth: int) -> tuple[np.ndarray, np.ndarray]:
         # One place more than asked for shows whether the last one is tied.
-        scores, items = self._queries.top_k(self.model.depth(len(self._queries), depth + 1))
+        k = self.model.depth(len(self._queries), depth + 1)
+        scores, items = self._queries.top_k(k, self.allowed)
         query, place = np.nonzero(items >= 0)
         listed = pd.Index(query << 32 | items[query, place])
         found = listed.get_indexer(self.query.astype(np.int64) << 32 | self._item)
@@ -126,7 +168,7 @@ class Targets:
         row, asked = np.argsort(by_length)[row], query[column == 0][by_length]
         targets = np.full((len(asked), _TARGETS_PER_ROW), -1, np.int32)
         targets[row, column] = item
-        above, tied = self._queries.take(asked).count_rivals(targets)[:, row, column]
+        above, tied = self._queries.take(asked).count_rivals(targets, self.allowed)[:, row, column]
 
         # A query's targets have counted each other. Those with as many above them are tied.
         keys = query << 32 | above
@@ -135,7 +177,10 @@ class Targets:
         above, tied = above - (low - first), tied - (high - low)
         ranks = np.empty(len(query))
         ranks[order] = (above + tied)[order] + place + 1
-        others = len(self.model.items) - self._queries.spans[query, 1] - np.bincount(query)[query]
+        rankable = len(self.model.items) - self._queries.spans[:, 1]
+        if self.allowed is not None:
+            rankable = self._queries.num_rankable(self.allowed)
+        others = rankable[query] - np.bincount(query)[query]
         return ranks, np.asarray(_auc(*(np.asarray(x, np.int32) for x in (above, tied, others))))
 
 
@@ -152,9 +197,3 @@ def _verdicts(
     if test.weight is not None:
         unweighted = Feedback.of(dataclasses.replace(events, weight=None), model.rule)
     return feedback, feedback.likes > 0, feedback.seen > (unweighted.likes > 0)
-
-
-def _head(popularity: np.ndarray) -> np.ndarray:
-    head = np.zeros(len(popularity), bool)
-    head[np.argsort(-popularity, kind="stable")[: math.ceil(_HEAD_SHARE * len(head))]] = True
-    return head

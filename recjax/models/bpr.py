@@ -16,7 +16,7 @@ from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_real, check_whole
 from recjax.models import pairwise, settings
 from recjax.models.interface import Vectors, cosine_vectors
-from recjax.models.spectral import spectral_vectors
+from recjax.models.spectral import warm_start
 from recjax.seen import ItemSets
 
 _LOSSES = {"bpr": losses.bpr}
@@ -177,17 +177,11 @@ class BPR:
 
     def _start(self, feedback: Feedback, seed: int) -> training.Params:
         rng = np.random.default_rng(seed)
-        noise = [
-            rng.standard_normal((size, self.dim), np.float32) / math.sqrt(self.dim)
-            for size in feedback.likes.shape
-        ]
         if self.init == "random":
-            users, items = (0.3 * rows for rows in noise)
-        else:
-            # A little noise lets the factors that the start leaves at zero be trained.
-            warm = spectral_vectors(feedback.likes, self.dim, rng)
             users, items = (
-                0.9 * rows / np.sqrt(np.vecdot(rows, rows).mean()) + 0.01 * jitter
-                for rows, jitter in zip(warm, noise, strict=True)
+                0.3 * (rng.standard_normal((size, self.dim), np.float32) / math.sqrt(self.dim))
+                for size in feedback.likes.shape
             )
+        else:
+            users, items = warm_start(feedback.likes, self.dim, rng, 0.9)
         return training.Params({"user": users, "item": items}, {})

@@ -9,6 +9,7 @@ import numpy as np
 
 from recjax import nn
 from recjax.data.timeline import ranges
+from recjax.models.blocks import full_precision
 
 _BLOCK = 2048  # positions of one call
 _FEW = 4
@@ -68,6 +69,5 @@ def _packed(sizes: np.ndarray, length: int) -> np.ndarray:
 
 @functools.partial(jax.jit, static_argnames="encoder")
 def _states(encoder: nn.Transformer, weights: Any, vectors: jax.Array, places: jax.Array) -> Any:
-    # A CPU's default is full precision already, and asking for it selects a slower kernel.
-    with jax.default_matmul_precision("default" if jax.default_backend() == "cpu" else "highest"):
+    with full_precision():
         return encoder.apply({"params": weights}, vectors, places)

@@ -4,6 +4,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from recjax import scorers
+from recjax.data.features.content import Content
 from recjax.data.timeline import Timeline
 from recjax.data.training_set import TrainingSet
 from recjax.training import Monitor, Params, Trained
@@ -14,6 +16,14 @@ class Vectors(NamedTuple):
 
     queries: np.ndarray
     items: np.ndarray
+    scorer: scorers.Scorer = scorers.whole
+
+
+class Embedded(NamedTuple):
+    """The vectors of some users or items, and how much of each is its id's, from 0 to 1."""
+
+    vectors: np.ndarray
+    id_weight: np.ndarray
 
 
 def cosine_vectors(items: np.ndarray) -> Vectors:
@@ -53,3 +63,25 @@ class SequenceModel(Model, Protocol):
 
     def encode(self, params: Params, items: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """A query for each of the histories that lie end to end in `items`. None is empty."""
+
+
+@runtime_checkable
+class ContentModel(Model, Protocol):
+    """A model whose vectors come from ids and features.
+
+    Its caller keeps them in the tables `user` and `item`.
+    """
+
+    def content(self, data: TrainingSet) -> dict[str, Content]:
+        """What it reads of the training users and items. It refuses data that lacks that."""
+
+    def embed(self, params: Params, role: str, content: Content) -> Embedded:
+        """The vectors of any users or items."""
+
+    def id_weights(self, user: float, item: float) -> tuple[float, float]:
+        """The weights of the two ids in one pair's score, given those in their own vectors."""
+
+
+def rating_range(params: Params) -> np.ndarray | None:
+    """The lowest and highest training rating, which only a model that predicts ratings keeps."""
+    return params.dense.get("rating_range")

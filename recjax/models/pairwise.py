@@ -8,10 +8,13 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from jax import lax
 
 from recjax import losses, scorers, seen
+from recjax.data.feedback import entry_rows
+from recjax.data.interactions import Interactions
 from recjax.indexing import below, take, take_rows
 from recjax.training import Batch, Params
 
@@ -65,11 +68,8 @@ class Pairwise:
 
     def draw(self, key: jax.Array, params: Params, state: Any, steps: jax.Array) -> Batch:
         positive_key, negative_key = jax.random.split(key)
-        shape = (1 + self.positives, len(steps) * self.batch_size)
-        bits = jax.random.bits(positive_key, shape, jnp.uint32)
-        users = take(self.visits, below(bits[0], len(self.visits)))
-        start, size = self.likes.span(users)
-        positives = take(self.likes.items, start + below(bits[1:], size)).T
+        count = len(steps) * self.batch_size
+        users, positives = draw_likes(positive_key, self.visits, self.likes, count, self.positives)
         queries = take_rows(params.tables["user"], users)
         negatives, _ = self.sampler_sample(negative_key, state, queries, self.negatives)
         unseen = ~seen.contains(self.seen, users, negatives)
@@ -98,11 +98,41 @@ class Pairwise:
         return total, jnp.stack([pair_loss(positive[:, 0]), magnitude])
 
 
+def draw_likes(
+    key: jax.Array, visits: jax.Array, likes: seen.ItemSets, count: int, positives: int
+) -> tuple[jax.Array, jax.Array]:
+    """Users from `visits`, `[count]`, and some of their likes, `[count, positives]`."""
+    bits = jax.random.bits(key, (1 + positives, count), jnp.uint32)
+    users = take(visits, below(bits[0], len(visits)))
+    start, size = likes.span(users)
+    return users, take(likes.items, start + below(bits[1:], size)).T
+
+
 def damped(likes: sp.csr_array) -> sp.csr_array:
     """The likes with each stored 1 + ln(weight / median weight) times, rounded, at least once."""
     if likes.data.min() == likes.data.max():
         return likes
     copies = 1 + np.rint(np.log(np.maximum(likes.data / np.median(likes.data), 1))).astype(np.int32)
+    return _repeated(likes, copies)
+
+
+def recent(likes: sp.csr_array, events: Interactions, share: float, span: float) -> sp.csr_array:
+    """The likes with more copies of each user's latest, which then make up about `share` of them.
+
+    A like's copies halve with every `span` likes that came after it. Equal times share their rank,
+    so a user whose likes all have one time draws them all alike.
+    """
+    rows, sizes = entry_rows(likes), np.diff(likes.indptr)
+    latest = pd.Series(events.time).groupby(events.pair_keys()).max()
+    times = latest.reindex(rows.astype(np.int64) * events.num_items + likes.indices)
+    later = times.groupby(rows).rank(ascending=False).to_numpy() - 1
+    weights = 0.5 ** ((later - pd.Series(later).groupby(rows).transform("min").to_numpy()) / span)
+    weights /= np.bincount(rows, weights, len(sizes))[rows]
+    extra = np.rint(weights * sizes[rows] * (share / (1 - share)))
+    return _repeated(likes, 1 + extra.astype(np.int32))
+
+
+def _repeated(likes: sp.csr_array, copies: np.ndarray) -> sp.csr_array:
     items = np.repeat(likes.indices, copies)
     offsets = np.append(0, np.cumsum(copies))[likes.indptr]
     return sp.csr_array((np.ones(len(items), bool), items, offsets), shape=likes.shape)

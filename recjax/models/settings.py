@@ -34,6 +34,13 @@ def several(setting: str, value: Any, count: int) -> tuple[Any, ...]:
     return values
 
 
+def pair(config: Any, setting: str, default: Any) -> tuple[Any, ...]:
+    """The two numbers of a setting, or of its default if it is `None`."""
+    value = getattr(config, setting)
+    values = several(setting, default if value is None else value, 2)
+    return tuple(None if number is None else float(number) for number in values)
+
+
 def check_trainable(config: Any) -> None:
     """Refuses a loaded config that lacks code which it was trained with."""
     for setting, value in vars(config).items():

@@ -39,6 +39,17 @@ def spectral_vectors(
     return users * user_degree[:, None] ** -0.3, items * item_degree[:, None] ** 0.4
 
 
+def warm_start(
+    likes: sp.csr_array, dim: int, rng: np.random.Generator, length: float
+) -> list[np.ndarray]:
+    """User and item vectors of about this length. Noise lets factors at zero be trained."""
+    noise = [rng.standard_normal((size, dim), np.float32) / dim**0.5 for size in likes.shape]
+    return [
+        length * rows / np.sqrt(np.vecdot(rows, rows).mean()) + 0.01 * jitter
+        for rows, jitter in zip(spectral_vectors(likes, dim, rng), noise, strict=True)
+    ]
+
+
 def _principal_axes(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The right singular vectors and values; infinite values for axes that hold only rounding."""
     squares, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from recjax.nn.dropout import dropped
+
 
 def visible(places: jax.Array) -> jax.Array:
     """Which positions each position reads: itself and the earlier ones of its own history.
@@ -57,24 +59,17 @@ class Transformer(nn.Module):
         on_input, on_branch = dropout or (None, None)
         positions = self.param("positions", _recency, (self.blocks, self.heads, length))
         where = visible(places)
-        x = self._dropped(vectors.reshape(rows * length, dim) * dim**0.5, on_input)
+        x = dropped(self, vectors.reshape(rows * length, dim) * dim**0.5, on_input)
         for block in range(self.blocks):
             # Optimisers move every weight at one pace, and these have further to go than the rest.
             bias = lax.optimization_barrier(_by_distance(4 * positions[block]))
             attended = _Attention(self.heads, name=f"attention{block}")(_unit(x), bias, where)
-            x += self._dropped(attended, on_branch)
+            x += dropped(self, attended, on_branch)
             hidden = nn.relu(_dense(dim, 1.0, f"hidden{block}", bias=True)(_unit(x)))
-            x += self._dropped(_dense(dim, 0.3, f"output{block}")(hidden), on_branch)
+            x += dropped(self, _dense(dim, 0.3, f"output{block}")(hidden), on_branch)
         scale = self.param("scale", nn.initializers.ones, (dim,), jnp.float32)
         shift = self.param("shift", nn.initializers.zeros, (dim,), jnp.float32)
         return (_unit(x) * scale + shift).reshape(rows, length, dim)
-
-    def _dropped(self, x: jax.Array, rate: Any) -> jax.Array:
-        """`nn.Dropout` branches on its rate, which therefore cannot be traced."""
-        if rate is None:
-            return x
-        kept = jax.random.uniform(self.make_rng("dropout"), x.shape, jnp.float32) >= rate
-        return jnp.where(kept, x * (1 / (1 - rate)), 0)
 
 
 class _Attention(nn.Module):

@@ -24,10 +24,13 @@ class Batch(NamedTuple):
         rows: For each table, which rows the step reads: an array of any shape, or a pytree of such
             arrays. Repeats are allowed.
         inputs: A pytree of whatever else the loss needs.
+        active: For training in phases: whether the step may change a table, or a branch of the
+            dense weights, by its name. Those that are left out always change.
     """
 
     rows: dict[str, Any]
     inputs: Any = None
+    active: dict[str, Any] | None = None
 
 
 class Objective(Protocol):

@@ -18,7 +18,7 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     # Every kernel takes about as long to compile, and hoisting invariants out of the loops makes a
     # dozen that save nothing. The two options cut a third of the wait at no cost in speed.
     "cpu": {
-        "xla_disable_hlo_passes": "while-loop-invariant-code-motion",
+        "xla_disable_hlo_passes": "while-loop-invariant-code-motion,cse_barrier_expander",
         "xla_backend_optimization_level": 2,
     },
     # Atomic adds would sum a repeated row in any order, so one seed would give many models.
@@ -73,6 +73,9 @@ class Learner:
         }
         gradient = jax.grad(self.objective.loss, argnums=(0, 1), has_aux=True)
         (row_gradients, dense_gradients), stats = gradient(vectors, dense, batch.inputs, progress)
+        row_gradients, dense_gradients = (
+            _active(g, batch) for g in (row_gradients, dense_gradients)
+        )
         table_states, dense_state = dict(state.tables), state.dense
         decay = 1 - progress
         if self.warmup is not None:
@@ -86,13 +89,21 @@ class Learner:
             updates, dense_state = self.dense_optimizer.update(dense_gradients, dense_state, dense)
             if self.dense_rate is not None:
                 updates = optax.tree.scale(self.dense_rate * decay, updates)
-            dense = optax.apply_updates(dense, updates)
+            dense = optax.apply_updates(dense, _active(updates, batch))
         return TrainState(Params(tables, dense), table_states, dense_state), stats
 
 
 @functools.partial(jax.jit, static_argnames="optimizer")
 def _dense_state(optimizer: optax.GradientTransformation, dense: dict[str, Any]) -> optax.OptState:
     return optimizer.init(dense)
+
+
+def _active(changes: dict[str, Any], batch: Batch) -> dict[str, Any]:
+    active = batch.active or {}
+    return {
+        name: optax.tree.scale(active[name], change) if name in active else change
+        for name, change in changes.items()
+    }
 
 
 def _joined(tree: Any, shape: tuple[int, ...]) -> jax.Array:

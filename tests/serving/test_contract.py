@@ -14,9 +14,11 @@ from tests.events import events as plain_events
 
 
 def events(rows, *extra, **options):
-    """Events that suit every model: in order, and led by a dislike that the next one overrules."""
+    """Events that suit every model: ordered, with a feature, and led by an overruled dislike."""
     rows = [row if extra else (*row, 5) for row in rows]
-    return plain_events([(*rows[0][:2], 1), *rows], "rating", time="row", **options)
+    table = pd.DataFrame({"item": list({row[1] for row in rows}), "kind": "thing"})
+    options |= {"time": "row", "item_features": table}
+    return plain_events([(*rows[0][:2], 1), *rows], "rating", **options)
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -75,7 +77,7 @@ def test_filters(model, shop):
     allow = {ranked[9], str(ranked[4]), ranked[7], shop[0].to_pandas()["item"].iloc[0]}
     assert model.recommend(1, allow=allow, deny=ranked[7])["item"].tolist() == ranked[4:10:5]
     assert model.recommend(1, allow=[]).empty and model.recommend([]).empty
-    assert len(model.recommend(1, k=10**9, exclude_seen=False)) == shop[0].num_items
+    assert len(model.recommend(1, k=10**9, exclude_seen=False)) == len(model.items)
     with pytest.warns(UserWarning, match="deny: 1 of 2 ids"):
         assert model.recommend(1, 1, deny=[ranked[0], "gone"])["item"].tolist() == ranked[1:2]
     with pytest.raises(rj.RecjaxError, match="allow: 1 of 1 ids"):
@@ -151,7 +153,7 @@ def test_test_data_is_matched_by_raw_id(model, shop, tmp_path):
 
 def test_ids_that_occur_only_in_the_test_part(model, shop):
     top = model.recommend("stranger", 1)["item"].item()
-    report = rj.evaluate(model, events([("stranger", top), (1, "novelty")]))
+    report = rj.evaluate(model, plain_events([("stranger", top), (1, "novelty")]))
     assert report.by_user("hr@10").to_dict() == {"stranger": 1, 1: 0}
     assert (report.counts["cold_users"], report.counts["unknown_items"]) == (1, 1)
     assert np.isfinite(list(report.values())).all()
@@ -169,7 +171,10 @@ def test_validation_joins_the_history_without_being_trained_on(config, shop):
     assert 10**6 not in set(found["item"])
     read = isinstance(config, SequenceModel) and frame["rating"].iloc[-1] >= 4
     assert set(found["source"][found["user"] == 10**6]) == {"model" if read else "popular"}
-    assert model.popularity.tolist() == rj.fit(rj.Popular(), train).popularity.tolist()
+    assert (
+        model.popularity[: train.num_items].tolist()
+        == rj.fit(rj.Popular(), train).popularity.tolist()
+    )
 
 
 def test_a_text_id_that_comes_later_leaves_the_others_numbers(config, tmp_path):
@@ -191,8 +196,11 @@ def test_it_works_with_64_bit_jax(config):
 
 
 def test_the_order_of_events_and_of_feature_rows_changes_nothing(config, model, shop):
-    frame, features = shop[0].to_pandas(), shop[0].item_features
-    reversed_data = rj.read(frame[::-1], like=4, item_features=features[::-1])
+    frame, features = (
+        shop[0].to_pandas(),
+        {f"{r}_features": shop[0].features(r)[::-1] for r in ("user", "item")},
+    )
+    reversed_data = rj.read(frame[::-1], like=4, **features)
     assert rj.fit(config, reversed_data).recommend().equals(model.recommend())
 
 
@@ -207,15 +215,23 @@ def test_a_saved_model_answers_the_same(model, shop, tmp_path):
 
 def test_another_process_fits_the_same_model_and_loads_ours(config, tmp_path):
     frame = rj.datasets.synthetic(50, 40, 600).to_pandas()
+    titles = {
+        "item": [f"商品{n}" for n in range(42)],
+        "title": [f"é{n % 5} {n}" for n in range(42)],
+    }
+    pd.DataFrame(titles).to_csv(tmp_path / "items.csv", index=False)
     frame = frame.assign(
         user="ü" + frame["user"].astype(str), item="商品" + frame["item"].astype(str)
     )
     frame.to_csv(tmp_path / "events.csv", index=False)
-    model = rj.fit(config, rj.read(tmp_path / "events.csv"), seed=5)
+    model = rj.fit(
+        config, rj.read(tmp_path / "events.csv", item_features=tmp_path / "items.csv"), seed=5
+    )
     model.save(tmp_path / "model")
     program = (
         "import sys, recjax as rj; loaded = rj.load(sys.argv[1] + '/model')\n"
-        "again = rj.fit(loaded.config, rj.read(sys.argv[1] + '/events.csv'), seed=5)\n"
+        "data = rj.read(sys.argv[1] + '/events.csv', item_features=sys.argv[1] + '/items.csv')\n"
+        "again = rj.fit(loaded.config, data, seed=5)\n"
         "for model in (loaded, again): print(model.recommend().to_json())"
     )
     environment = os.environ | {"PYTHONHASHSEED": "12345"}
@@ -231,7 +247,7 @@ def test_another_process_fits_the_same_model_and_loads_ours(config, tmp_path):
         (lambda model: model.recommend(np.ones((2, 2))), "list of ids"),
         (lambda model: model.predict([1, 2], [1, 2, 3]), "pair by pair"),
         (lambda model: rj.evaluate(model, pd.DataFrame()), "rj.read"),
-        (lambda model: rj.evaluate(model, events([(1, "other")])), "No item"),
+        (lambda model: rj.evaluate(model, plain_events([(1, "other")])), "No item"),
         (lambda model: rj.fit(type(model.config), events([(1, 1)])), "settings first"),
     ],
 )

@@ -1,3 +1,4 @@
+import dataclasses
 import math
 import tracemalloc
 
@@ -165,3 +166,23 @@ def test_changing_the_per_user_values_leaves_the_report_alone():
 def test_a_mistyped_metric_gets_the_nearest():
     with pytest.raises(KeyError, match="ndcg@1"):
         reports([1])[0]["ndgc@1"]
+
+
+def test_long_tail_figures_by_hand():
+    model = with_scores([[4, 3, 2, 1], [4, 2, 3, 1]])
+    model = dataclasses.replace(model, popularity=np.array([12, 6, 3, 0]))
+    test = events([(0, 1), (1, 3)])
+    report = rj.evaluate(model, test, k=2, head=0.5)
+    # The items are listed 2, 1, 1 and 0 times.
+    assert [report[f"{name}@2"] for name in ("coverage", "gini", "popularity")] == [
+        0.75,
+        0.375,
+        8.25,
+    ]
+    assert (report.slice("head")["hr@2"], report.slice("tail")["hr@2"], report.imbalance) == (
+        1,
+        0,
+        4,
+    )
+    assert rj.evaluate(model, test, k=2, head=0.25).slice("tail")["hr@2"] == 0.5
+    assert rj.compare([report]).table["head ndcg@2"].item() == pytest.approx(1 / np.log2(3))

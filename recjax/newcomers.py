@@ -1,0 +1,113 @@
+"""Users and items that a model knows by their features."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+
+from recjax.data.features.content import Content
+from recjax.data.features.tables import read_later
+from recjax.data.ids import Vocabulary
+from recjax.data.interactions import Interactions
+from recjax.errors import RecjaxError
+from recjax.models import ContentModel
+from recjax.models.sides import ROLES
+from recjax.queries import Queries
+from recjax.training import Params
+
+if TYPE_CHECKING:
+    from recjax.recommender import Recommender
+
+
+def reads(model: "Recommender", role: str) -> bool:
+    """Whether the model uses features of `"user"` or `"item"`."""
+    return role in model.content and model.content[role].encoder.size > 0
+
+
+def table(model: "Recommender", role: str, source: Any, **options: Any) -> pd.DataFrame:
+    """A feature table that arrives after training, indexed by id. Options are `read_later`'s."""
+    if not reads(model, role):
+        name = type(model.config).__name__
+        raise RecjaxError(
+            f"This {name} was fitted without {role}_features, so it cannot use any."
+            if model.content
+            else f"{name} does not read {role}_features. ACCM, TwoTower and CDN do."
+        )
+    return read_later(source, role, model.content[role].encoder.fields, model.ids(role), **options)
+
+
+def strangers(model: "Recommender", role: str, events: Interactions) -> pd.DataFrame | None:
+    """The rows of the events' feature table for ids of which the model has no features."""
+    frame = events.features(role)
+    if frame is None or not reads(model, role):
+        return None
+    rows = model.ids(role).rows(frame.index)
+    bare = np.append(np.diff(model.content[role].matrix.indptr) == 0, True)[rows]
+    return frame[bare] if bare.any() else None
+
+
+def met(model: "Recommender", events: Interactions, roles: Any = ROLES) -> "Recommender":
+    """The model with the features that came with these events, for ids that had none."""
+    for role in roles:
+        if (frame := strangers(model, role, events)) is not None:
+            model = described(model, role, frame)
+    return model
+
+
+def described(model: "Recommender", role: str, frame: pd.DataFrame) -> "Recommender":
+    """The model with these features, and with their new ids among its own."""
+    ids, rows = model.ids(role).extended(Vocabulary(frame.index))
+    model = grown(model, role, ids)
+    content = model.content[role].updated(rows, frame)
+    changes: dict[str, Any] = {"content": {**model.content, role: content}}
+    if role == "user":
+        changes["trained"] = content.usable
+    return embedded(dataclasses.replace(model, **changes), role, rows)
+
+
+def grown(model: "Recommender", role: str, ids: Vocabulary) -> "Recommender":
+    """The model with more ids after its own, of which it knows nothing."""
+    known = len(model.ids(role))
+    if len(ids) == known:
+        return model
+    counted = "trained" if role == "user" else "popularity"
+    padded = np.pad(getattr(model, counted), (0, len(ids) - known))
+    changes: dict[str, Any] = {f"{role}s": ids, counted: padded}
+    if model.content:
+        changes["content"] = {**model.content, role: model.content[role].grown(len(ids))}
+    model = dataclasses.replace(model, seen=model.seen.copy(), **changes)
+    model.seen.resize(len(model.users), len(model.items))
+    return model
+
+
+def embedded(model: "Recommender", role: str, rows: np.ndarray | None = None) -> "Recommender":
+    """The model with the vectors of these rows, by default all, made afresh from its content."""
+    if not model.content or not model.params.tables:
+        return model
+    content, stored = model.content[role], model.params.tables.get(role)
+    if rows is None or stored is None:
+        vectors = embed(model, role, content)
+    else:
+        rows = np.union1d(rows, np.arange(len(stored), len(content)))
+        vectors = np.pad(stored, ((0, len(content) - len(stored)), (0, 0)))
+        vectors[rows] = embed(model, role, content.take(rows))
+    params = Params({**model.params.tables, role: vectors}, model.params.dense)
+    return dataclasses.replace(model, params=params)
+
+
+def embed(model: "Recommender", role: str, content: Content) -> np.ndarray:
+    """The vectors that rank, for any content."""
+    return cast(ContentModel, model.config).embed(model.params, role, content).vectors
+
+
+def asking(
+    model: "Recommender", queries: Queries, ids: pd.Index, rows: np.ndarray, frame: pd.DataFrame
+) -> Queries:
+    """The queries of the users `ids`, whose rows are `rows`, with the features in `frame`."""
+    place = Vocabulary(frame.index).rows(ids)
+    given = np.flatnonzero(place >= 0)
+    content = model.content["user"].take(rows).updated(given, frame.iloc[place[given]])
+    personal = queries.personal.asking(embed(model, "user", content))
+    rows = np.where(content.usable, np.arange(len(rows)), -1)
+    return dataclasses.replace(queries, personal=personal, rows=rows)
