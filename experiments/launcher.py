@@ -6,11 +6,12 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from absl import app, flags
 
 import recjax as rj
@@ -56,6 +57,38 @@ class Results:
     def write(self, name: str, text: str) -> None:
         with files.atomic(self.folder / name, make_folder=True) as scratch:
             scratch.write_text(text, encoding="utf-8")
+
+    def plot(self, name: str, figure: Any) -> None:
+        with files.atomic(self.folder / name, make_folder=True) as scratch:
+            figure.savefig(scratch, dpi=110, format="png")
+
+
+def chosen(kind: str, names: Sequence[str] | None, valid: Collection[str]) -> list[str]:
+    """The names that a flag lists, or all if it lists none."""
+    for name in set(names or ()) - set(valid):
+        raise rj.errors.unknown_name(kind, name, valid)
+    return list(names or valid)
+
+
+def numbers(flag: str, texts: Sequence[str]) -> list[float]:
+    try:
+        return [float(text) for text in texts]
+    except ValueError as error:
+        raise rj.RecjaxError(f"--{flag} takes numbers: {error}.") from error
+
+
+def mean_and_error(values: Any, layout: str) -> str:
+    """The mean of some seeds' values and, if there are several, its standard error."""
+    mean = format(np.mean(values), layout)
+    if len(values) < 2:
+        return mean
+    return f"{mean} ± {np.std(values, ddof=1) / len(values) ** 0.5:{layout.lstrip('+')}}"
+
+
+def table(title: str, header: list[str], rows: dict[Any, list[str]]) -> str:
+    """A Markdown section whose table has a line for each named row."""
+    lines = [["", *header], ["---"] * (len(header) + 1), *([str(n), *r] for n, r in rows.items())]
+    return "\n".join([f"## {title}\n", *(f"| {' | '.join(line)} |" for line in lines), ""])
 
 
 def environment() -> dict[str, Any]:

@@ -78,11 +78,6 @@ def _cell(values: pd.DataFrame, other: pd.DataFrame | None = None) -> str:
     return f"{gap:{'' if other is None else '+'}.4f} ± {high - gap:.4f}"
 
 
-def _table(title: str, header: list[str], rows: dict[str, list[str]]) -> str:
-    lines = [["", *header], ["---"] * (len(header) + 1), *([n, *row] for n, row in rows.items())]
-    return "\n".join([f"## {title}\n", *(f"| {' | '.join(line)} |" for line in lines), ""])
-
-
 def _tables(runs: dict[str, list[Run]], published: bool) -> list[str]:
     def row(name: str, targets: str, other: str | None = None) -> list[str]:
         wanted = [(targets, metric) for metric in _COLUMNS]
@@ -97,24 +92,23 @@ def _tables(runs: dict[str, list[Run]], published: bool) -> list[str]:
         last[name] = [f"{c} ({p:.4f})" for c, p in zip(last[name], _PUBLISHED[name], strict=True)]
     header = [*_COLUMNS.values(), "Dislikes in the top 10"]
     tables = [
-        _table("Each test user's last event" + " (published)" * published, header[:-1], last),
-        _table("Every held-out event", header, {name: row(name, "every") for name in runs}),
+        launcher.table(
+            "Each test user's last event" + " (published)" * published, header[:-1], last
+        ),
+        launcher.table("Every held-out event", header, {name: row(name, "every") for name in runs}),
     ]
     if _BASELINE in runs and len(runs) > 1:
         gaps = {name: row(name, "every", _BASELINE) for name in runs if name != _BASELINE}
-        tables.append(_table(f"Every held-out event, minus {_BASELINE}", header, gaps))
+        tables.append(launcher.table(f"Every held-out event, minus {_BASELINE}", header, gaps))
     return tables
 
 
 def main() -> None:
     launcher.use_platform()
     configs = variants()
-    for name in set(_VARIANTS.value) - set(configs):
-        raise rj.errors.unknown_name("variant", name, configs)
-    try:
-        points = [{name: float(v)} for name in ("alpha", "beta") for v in _SWEEP.value]
-    except ValueError as error:
-        raise rj.RecjaxError(f"--sweep takes numbers: {error}.") from error
+    launcher.chosen("variant", _VARIANTS.value, configs)
+    values = launcher.numbers("sweep", _SWEEP.value)
+    points = [{name: value} for name in ("alpha", "beta") for value in values]
     swept: list[Any] = [dataclasses.replace(configs["PNFRec"], **p) for p in [{}, *points]]  # type: ignore
     data = (
         rj.datasets.synthetic(200, 60, 4000) if _QUICK.value else rj.datasets.load(_DATASET.value)
@@ -148,7 +142,9 @@ def main() -> None:
             label = f"alpha {config.alpha:g}, beta {config.beta:g}"
             found = [run(label, config, 0)]
             rows[label] = [_cell(_values(found, "validation", "every", m)) for m in _COLUMNS]
-        tables.append(_table("Every validation event, seed 0", list(_COLUMNS.values()), rows))
+        tables.append(
+            launcher.table("Every validation event, seed 0", list(_COLUMNS.values()), rows)
+        )
     results.write(f"{'quick' if _QUICK.value else _DATASET.value}.md", "\n".join(tables))
     print("\n".join(tables))
 

@@ -15,9 +15,15 @@ import scipy.sparse as sp
 
 import recjax as rj
 from experiments import launcher
+from recjax.data.ids import Vocabulary
 
 ROOT = Path(__file__).parents[2]
-_WORKERS = {"recjax SASRec": "our_sasrec", "RecTools SASRec": "rectools_sasrec"}
+_WORKERS = {
+    "recjax SASRec": "our_sasrec",
+    "RecTools SASRec": "rectools_sasrec",
+    "LightFM WARP with features": "lightfm_features",
+    **{f"recjax {model}": "our_towers" for model in ("ACCM", "TwoTower", "CDN")},
+}
 _ENVIRONMENTS = {
     # implicit asks for single-threaded BLAS, and uses the cores itself.
     "peers": {"OPENBLAS_NUM_THREADS": "1"},
@@ -37,16 +43,24 @@ def peers_environment(folder: Path, requirements: str) -> Path:
     return python
 
 
-def ndcg(lists: np.ndarray, test: sp.csr_array, num_relevant: np.ndarray) -> float:
-    """The mean NDCG of `[num_users, k]` item lists over the users who have relevant items."""
+def scores(lists: np.ndarray, test: sp.csr_array, num_relevant: np.ndarray) -> dict[str, float]:
+    """The mean metrics of `[num_users, k]` item lists over the users who have relevant items."""
     users = np.arange(len(lists)).repeat(lists.shape[1])
     hits = (test[users, lists.ravel()].reshape(lists.shape) > 0) & (lists >= 0)
-    values = np.asarray(rj.metrics.ndcg(*jax.device_put((hits, num_relevant))))
-    return float(values[num_relevant > 0].mean())
+    inputs = jax.device_put((hits[num_relevant > 0], num_relevant[num_relevant > 0]))
+    metrics = {
+        "ndcg": rj.metrics.ndcg,
+        "hr": rj.metrics.hit_rate,
+        "precision": rj.metrics.precision,
+    }
+    return {name: float(np.mean(metric(*inputs))) for name, metric in metrics.items()}
 
 
 class Arena:
-    """Runs any system on one split of likes, each time in a new process."""
+    """Runs any system on one split of likes, each time in a new process.
+
+    `items` is the catalogue, if it goes on after the training items.
+    """
 
     def __init__(
         self,
@@ -55,12 +69,14 @@ class Arena:
         k: int,
         peers: Path,
         results: launcher.Results,
+        items: Vocabulary | None = None,
     ) -> None:
         self.folder, self.k, self.peers, self.results = folder, k, peers, results
         train, test = split
-        shape = (train.num_users, train.num_items)
+        items = items or train.items
+        shape = (train.num_users, len(items))
         user = train.users.rows(test.users.ids)[test.user]
-        item = train.items.rows(test.items.ids)[test.item]
+        item = items.rows(test.items.ids)[test.item]
         known = (user >= 0) & (item >= 0)
         self.train = _ones(train.user, train.item, shape)
         self.test = _ones(user[known], item[known], shape)
@@ -79,7 +95,7 @@ class Arena:
     def run(
         self, system: str, settings: dict[str, Any], *, serve: bool = False, repeat: int = 0
     ) -> dict[str, Any]:
-        """The measurements and the NDCG of one fit, which runs unless it has finished before."""
+        """The measurements and the metrics of one fit, which runs unless it has finished before."""
         record = {**self.data, "system": system, **settings, "serve": serve, "repeat": repeat}
         return self.results.run(
             system, record, functools.partial(self._fit, system, settings, serve)
@@ -99,9 +115,10 @@ class Arena:
         if done.returncode:
             raise rj.RecjaxError(f"{system} failed with {settings}:\n{done.stderr}")
         measured = json.loads((self.folder / "measured.json").read_text())
-        score = ndcg(np.load(self.folder / "lists.npy"), self.test, self.num_relevant)
-        print(f"{system} {settings}: {score:.4f} in {measured['seconds']:.2f} s", file=sys.stderr)
-        return {**job, "epochs": settings.get("epochs"), "ndcg": score, **measured}
+        measured |= scores(np.load(self.folder / "lists.npy"), self.test, self.num_relevant)
+        outcome = f"NDCG {measured['ndcg']:.4f} in {measured['seconds']:.2f} s"
+        print(f"{system} {settings}: {outcome}", file=sys.stderr)
+        return {**job, "epochs": settings.get("epochs"), **measured}
 
 
 def _ones(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:

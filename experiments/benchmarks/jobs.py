@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import statistics
 import sys
 import time
@@ -13,6 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 DIM = 64
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 class Job(NamedTuple):
@@ -25,12 +27,13 @@ class Job(NamedTuple):
     events: np.ndarray
     k: int
     serve: bool
+    folder: Path
 
 
 def work(run: Callable[[Job], tuple[np.ndarray, dict[str, Any]]]) -> None:
     """Runs the job on the command line. Writes each user's top items and the measurements."""
     request = json.loads(sys.argv[1])
-    folder = Path(request.pop("folder"))
+    folder = request["folder"] = Path(request["folder"])
     train, test = (sp.csr_matrix(sp.load_npz(folder / f"{part}.npz")) for part in ("train", "test"))
     lists, measured = run(
         Job(train=train, test=test, events=np.load(folder / "events.npy"), **request)

@@ -3,7 +3,6 @@
 import collections
 import functools
 import importlib.metadata
-import os
 from typing import Any
 
 import cornac
@@ -12,9 +11,7 @@ import implicit.evaluation
 import lightfm
 import numpy as np
 
-from experiments.benchmarks.jobs import DIM, Job, serving_times, timed, work
-
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+from experiments.benchmarks.jobs import CORES, DIM, Job, serving_times, timed, work
 
 
 def _cornac(job: Job) -> tuple[np.ndarray, np.ndarray, float]:
@@ -33,7 +30,7 @@ def _warp(job: Job) -> tuple[np.ndarray, np.ndarray, float]:
     entries = job.train.tocoo()
     epochs, rate, l2 = (job.settings[name] for name in ("epochs", "rate", "l2"))
     model = lightfm.LightFM(DIM, loss="warp", learning_rate=rate, item_alpha=l2, user_alpha=l2)
-    _, seconds = timed(lambda: model.fit(entries, epochs=epochs, num_threads=_CORES))
+    _, seconds = timed(lambda: model.fit(entries, epochs=epochs, num_threads=CORES))
     users = np.column_stack([model.user_embeddings, np.ones(entries.shape[0])])
     return users, np.column_stack([model.item_embeddings, model.item_biases]), seconds
 

@@ -13,7 +13,6 @@ from absl import flags
 import recjax as rj
 from experiments import launcher
 from experiments.benchmarks import arena, summary, tuning
-from recjax import files
 
 _DATASETS = flags.DEFINE_list(
     "datasets", ["ml-1m", "gowalla"], "Names of rj.datasets, or files of events."
@@ -64,8 +63,7 @@ def main() -> None:
     # The scorer stays off the accelerator, whose memory the workers need.
     jax.config.update("jax_platforms", "cpu")
     results, found = launcher.Results("benchmarks"), {}
-    for peer in set(_PEERS.value) - set(tuning.GRIDS):
-        raise rj.errors.unknown_name("peer", peer, tuning.GRIDS)
+    launcher.chosen("peer", _PEERS.value, tuning.GRIDS)
     python = Path(_PYTHON.value or sys.executable)
     if _PEERS.value and not _PYTHON.value:
         python = arena.peers_environment(arena.ROOT / ".venv-peers", "requirements.txt")
@@ -78,8 +76,7 @@ def main() -> None:
         print(tables, flush=True)
         results.write(f"{label}.json", json.dumps(result, indent=1))
         results.write(f"{label}.md", tables)
-    with files.atomic(results.folder / "quality.png") as scratch_path:
-        summary.plot(found, scratch_path)
+    results.plot("quality.png", summary.plot(found))
 
 
 if __name__ == "__main__":

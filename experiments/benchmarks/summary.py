@@ -1,6 +1,5 @@
 """From measured runs to the tables and the plot."""
 
-from pathlib import Path
 from typing import Any
 
 import matplotlib.figure
@@ -65,7 +64,7 @@ def summary(runs: list[dict[str, Any]], num_likes: int) -> str:
     return "\n".join(lines) + "\n"
 
 
-def plot(results: dict[str, dict[str, Any]], path: Path) -> None:
+def plot(results: dict[str, dict[str, Any]]) -> matplotlib.figure.Figure:
     """Quality against seconds, a panel for each data set. Each point is a whole fit."""
     figure = matplotlib.figure.Figure((5.5 * len(results), 4.2), layout="constrained")
     panels = figure.subplots(1, len(results), squeeze=False)[0]
@@ -79,4 +78,4 @@ def plot(results: dict[str, dict[str, Any]], path: Path) -> None:
         panel.set_ylabel(f"NDCG@{result['k']}")
         panel.grid(alpha=0.3)
     panels[0].legend(fontsize=8)
-    figure.savefig(path, dpi=110)
+    return figure

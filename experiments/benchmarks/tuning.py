@@ -1,6 +1,8 @@
 """Choosing the peers' settings on validation data."""
 
 import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from experiments.benchmarks.arena import Arena
@@ -24,23 +26,24 @@ GRIDS: dict[str, dict[str, list[float]]] = {
 
 
 def tune(system: str, validation: Arena) -> dict[str, Any]:
-    """Climbs from the middle of a peer's grid until no neighbouring point scores higher."""
-    grid = GRIDS[system]
+    """A peer's best settings by NDCG, from the middle of its grid."""
+    grid: dict[str, Any] = {"epochs": [EPOCHS[system]], **GRIDS[system]}
+    middle = {name: values[len(values) // 2] for name, values in grid.items()}
+    return climb(grid, middle, lambda settings: validation.run(system, settings)["ndcg"])
 
-    def settings(point: tuple[int, ...]) -> dict[str, Any]:
-        chosen = {name: grid[name][place] for name, place in zip(grid, point, strict=True)}
-        return {"epochs": EPOCHS[system], **chosen}
 
-    @functools.cache
-    def score(point: tuple[int, ...]) -> float:
-        inside = all(0 <= p < len(values) for p, values in zip(point, grid.values(), strict=True))
-        return validation.run(system, settings(point))["ndcg"] if inside else -1.0
-
-    point = tuple(len(values) // 2 for values in grid.values())
-    while True:
+def climb(
+    grid: Mapping[str, Sequence[Any]], start: dict[str, Any], score: Callable[[Any], float]
+) -> dict[str, Any]:
+    """Moves along one setting at a time until no neighbouring point of the grid scores higher."""
+    known = functools.cache(lambda *values: score(dict(zip(grid, values, strict=True))))
+    point, before = {name: start[name] for name in grid}, None
+    while point != before:
         before = point
-        for move in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-            while score(neighbour := (point[0] + move[0], point[1] + move[1])) > score(point):
+        for name, step in itertools.product(grid, (1, -1)):
+            while 0 <= (place := grid[name].index(point[name]) + step) < len(grid[name]):
+                neighbour = point | {name: grid[name][place]}
+                if known(*neighbour.values()) <= known(*point.values()):
+                    break
                 point = neighbour
-        if point == before:
-            return settings(point)
+    return point

@@ -12,8 +12,8 @@ from experiments.benchmarks import arena, summary, tuning
 
 def test_the_scorer_skips_users_without_targets_and_empty_places():
     test = sp.csr_array([[0, 1, 1], [0, 0, 0], [0, 0, 1]])
-    score = arena.ndcg(np.array([[0, 1], [0, 1], [0, -1]]), test, np.array([3, 0, 1]))
-    assert score == pytest.approx(0.3869 / 2, abs=1e-4)
+    scores = arena.scores(np.array([[0, 1], [0, 1], [0, -1]]), test, np.array([3, 0, 1]))
+    assert scores == pytest.approx({"ndcg": 0.3869 / 2, "hr": 0.5, "precision": 0.25}, abs=1e-4)
 
 
 def test_tuning_climbs_to_the_best_point():

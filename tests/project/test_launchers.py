@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import recjax as rj
-from experiments import pnfrec_protocol
+from experiments import accm_protocol, pnfrec_protocol
 from experiments.benchmarks import arena, sequences
 
 
@@ -57,3 +57,33 @@ def test_the_sequence_benchmark_scores_as_the_library_does(tmp_path):
     expected = rj.evaluate(rj.fit(rj.SASRec(), train), test)["ndcg@10"]
     row = next(line for line in done.stdout.splitlines() if "rj.SASRec() |" in line)
     assert float(row.split("|")[3]) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_accm_protocols_leak_nothing_but_what_the_paper_does():
+    data = rj.datasets.synthetic(400, 400, 12_000)
+    train, _, tests = accm_protocol.paper_split(data, 0)
+    warm, cold = (test.to_pandas() for test in tests.values())
+    assert len(train) == 9600 and warm["rating"].equals(cold["rating"])
+    for role in ("user", "item"):
+        assert (warm[role] != cold[role]).mean() == pytest.approx(0.3, abs=0.04)
+        rows = [tests[n].features(role).loc[f[role]] for n, f in (("warm", warm), ("30/30", cold))]
+        assert (rows[0].to_numpy() == rows[1].to_numpy()).all()
+    train, validation, tests = accm_protocol.held_out_split(data, 0)
+    for part in (train, validation):
+        assert not set(part.users.ids) & set(tests["new users"].users.ids)
+        assert not set(part.items.ids) & set(tests["new items"].items.ids)
+
+
+@pytest.mark.parametrize(
+    ("module", "variants", "expected", "plots"),
+    [
+        ("accm", "ACCM,CF only", ["| CF only |", "| 0.1 |", "both new"], 1),
+        ("cdn", "Two-tower,CDN", ["CDN minus Two-tower", "## Gamma"], 2),
+    ],
+)
+def test_a_quick_run_gives_its_tables_and_plots(module, variants, expected, plots, tmp_path):
+    sweep = f"--sweep={0.3 if module == 'accm' else 2}"
+    done = launch(module, "--quick", f"--variants={variants}", sweep, f"--out={tmp_path}")
+    assert done.returncode == 0, done.stderr
+    assert all(text in done.stdout for text in expected)
+    assert len(list(tmp_path.glob("*.png"))) == plots

@@ -1,5 +1,7 @@
 """Counts from the data sets' own descriptions, and the quality that the defaults promise."""
 
+import dataclasses
+
 import pytest
 
 import recjax as rj
@@ -15,6 +17,7 @@ from experiments.benchmarks.sequences import next_item_split
         ("amazon-beauty", (198_502, 22_363, 12_101)),
         ("amazon-toys", (167_597, 19_412, 11_924)),
         ("gowalla", (1_027_370, 29_858, 40_981)),
+        ("bookcrossing", (1_149_778, 105_283, 340_547)),
     ],
 )
 def test_named_sets(data_root, name, counts):
@@ -43,3 +46,17 @@ def test_a_short_sasrec_passes_the_published_bert4rec(data_root):
     train, test = next_item_split("ml-1m")
     assert len(train) + len(test) == 999_611
     assert rj.evaluate(rj.fit(rj.SASRec(64, epochs=3), train), test)["ndcg@10"] > 0.154
+
+
+def test_default_accm_ranks_new_films_far_above_chance(data_root):
+    likes = rj.datasets.load("ml-1m", data_root).likes()
+    train, test = rj.split.cold_items(likes, 600 / likes.num_items)
+    report = rj.evaluate(rj.fit(rj.ACCM(), train), test, allow=test.items.ids)
+    assert report["precision@10"] > 6 * len(test) / test.num_users / 600
+
+
+def test_default_cdn_passes_its_published_figures(data_root):
+    data = dataclasses.replace(rj.datasets.load("ml-1m", data_root), rating=None, rule=None)
+    train, test = rj.split.leave_last_out(data, ties="row")
+    report = rj.evaluate(rj.fit(rj.CDN(), train), test, 50)
+    assert report["hr@50"] > 0.2675 and report.slice("tail")["hr@50"] > 0.1151
