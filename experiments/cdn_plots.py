@@ -37,7 +37,8 @@ def tail_items(
     figure = matplotlib.figure.Figure((6.5, 4.5), layout="constrained")
     panel = figure.subplots()
     for genre in single.value_counts().index:
-        panel.scatter(*points[(single == genre).to_numpy()].T, s=12, label=genre, linewidths=0)
+        x, y = points[(single == genre).to_numpy()].T
+        panel.scatter(x, y, 12, label=genre, linewidths=0)
     panel.set(xlabel="first principal axis", ylabel="second principal axis")
     figure.legend(loc="outside right upper")
     return figure

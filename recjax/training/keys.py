@@ -34,6 +34,7 @@ def _counter(shape: tuple[int, ...]) -> jax.Array:
 def _random_bits(key: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:
     if width == 64:
         return lax.bitcast_convert_type(_random_bits(key, 32, (*shape, 2)), jnp.uint64)
+    # Or each kernel that uses the numbers would derive the key again, through all of its splits.
     key = lax.optimization_barrier(key)
     # The second word enters after a round, so that no two keys give shifted copies of one stream.
     return _mix(_mix(_counter(shape) + key[0]) ^ key[1]).astype(f"uint{width}")

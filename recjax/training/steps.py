@@ -16,7 +16,8 @@ from recjax.training.optimizers import TableOptimizer
 
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     # Every kernel takes about as long to compile, and hoisting invariants out of the loops makes a
-    # dozen that save nothing. The two options cut a third of the wait at no cost in speed.
+    # dozen that save nothing. The two options cut a third of the wait at no cost in speed. Before
+    # jax 0.12, the expander would drop barriers ahead of the fusions that they are there to stop.
     "cpu": {
         "xla_disable_hlo_passes": "while-loop-invariant-code-motion,cse_barrier_expander",
         "xla_backend_optimization_level": 2,

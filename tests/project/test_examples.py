@@ -20,6 +20,7 @@ def folder(tmp_path, monkeypatch, shop):
     for part, file in zip(shop, ("ratings.csv", "later.csv"), strict=True):
         part.to_pandas().rename(columns=names).to_csv(file, index=False)
     shop[0].item_features.rename_axis("movieId").to_csv("movies.csv")
+    shop[0].user_features.rename_axis("userId").to_csv("users.csv")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -87,7 +87,8 @@ def test_compare_without_data_says_that_it_is_synthetic(run):
     printed = run("compare").out
     assert printed.startswith("synthetic") and "delta_hr@10" in printed
     # The shop has sequels, which only the sequence models can know.
-    assert [line.split()[0] for line in printed.splitlines()[4:6]] == ["bpr", "popular"]
+    order = [line.split()[0] for line in printed.splitlines()[2:9]]
+    assert set(order[:2]) == {"sasrec", "pnfrec"} and order[-1] == "popular" and "accm" in order
 
 
 def test_compare_leaves_out_unsuited_models_unless_they_are_asked_for(run):
