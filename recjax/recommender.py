@@ -14,6 +14,7 @@ from pandas.api.internals import create_dataframe_from_blocks
 
 from recjax import explanation, newcomers, storage, updates
 from recjax.data.features.content import Content
+from recjax.data.features.tables import alike_records
 from recjax.data.ids import Vocabulary, as_ids
 from recjax.data.interactions import Interactions, LikeRule, check_events
 from recjax.data.sessions import read_sessions
@@ -285,9 +286,12 @@ class Recommender:
         return seen_on_device(np.arange(len(self.items)))
 
     def _describe(self, role: str, source: Any, encoding: str | None) -> "Recommender":
-        frame = newcomers.table(self, role, source, encoding=encoding)
+        model = self
+        for part in alike_records(source):
+            frame = newcomers.table(model, role, part, encoding=encoding)
+            model = newcomers.described(model, role, frame)
         # One assignment replaces the fields and drops all that was cached from the old ones.
-        object.__setattr__(self, "__dict__", vars(newcomers.described(self, role, frame)))
+        object.__setattr__(self, "__dict__", vars(model))
         return self
 
     def _refuse(self, **options: Any) -> None:

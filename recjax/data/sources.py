@@ -127,8 +127,20 @@ def _largest_sheet(path: Path) -> pd.DataFrame:
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    table = table.cast(pa.schema(map(_without_views, table.schema)))
     # Arrow types keep integers exact beside empty cells, where NumPy's would turn to floats.
     return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    """Polars hands over its text as views, from which Arrow cannot select rows."""
+    if pa.types.is_string_view(field.type):
+        return field.with_type(pa.large_string())
+    if pa.types.is_large_list(field.type):
+        return field.with_type(pa.large_list(_without_views(field.type.value_field)))
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct(map(_without_views, field.type)))
+    return field
 
 
 def _numbered(frame: pd.DataFrame, name: str, *, is_text: bool = False) -> Table:

@@ -4,10 +4,12 @@ import hypothesis
 import hypothesis.strategies as st
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
 import recjax as rj
+from recjax.data.features.tables import read_later
 from recjax.data.training_set import TrainingSet
 from tests.events import events
 
@@ -32,7 +34,7 @@ def content(*arguments, **options):
 
 
 def types(data):
-    return [field.type for field in data.fields["item"]]
+    return [field.type for field in data.fields["item"] if field.type != "id"]
 
 
 @pytest.mark.parametrize(
@@ -50,6 +52,13 @@ def types(data):
         ("title", [f"Thing {n}, The" for n in range(N)], ["text"]),
         ("title", [f"Film {n} ({1950 + n})" for n in range(N)], ["text", "year"]),
         ("title", [f"東京の物語{chr(0x4E00 + n)}" for n in range(N)], ["text"]),
+        ("category_ids", [f"{n % 7},{10 + n % 5}" for n in range(N)], ["list"]),
+        ("sizes", [[7.5, 8.0, 9.0][: 2 + n % 2] for n in range(N)], ["list"]),
+        ("sizes", ["6.5|7|7.5|8|9", "7|7.5|8|9"] * 20, ["list"]),
+        ("length", [f"{80 + n} min" for n in range(N)], ["number"]),
+        ("length", pd.to_timedelta(range(N), "s"), ["number"]),
+        ("version", [f"1.{n % 3}.10" for n in range(N)], ["category"]),
+        ("gaps", [[None, 0.5], *VECTORS[1:, :2].tolist()], ["vector"]),
         ("image", [f"https://example.com/{n}.jpg" for n in range(N)], ["ignore"]),
         ("nothing", [None] * N, ["ignore"]),
     ],
@@ -94,7 +103,8 @@ def test_every_spelling_gives_the_same_matrix(kind, tmp_path):
         frame = pd.DataFrame({"item": range(N), "x": column})
         frame[::-1].to_csv(tmp_path / "items.csv", sep=";")
         tables = [frame, tmp_path / "items.csv"]
-        tables += [] if isinstance(column[0], set) else [pa.Table.from_pandas(frame)]
+        if not isinstance(column[0], set):
+            tables += [pa.Table.from_pandas(frame), pl.from_arrow(pa.Table.from_pandas(frame))]
         for table in tables:
             assert [t for t in types(read(table)) if t != "ignore"] == [kind]
             np.testing.assert_allclose(content(table).matrix.toarray(), expected, atol=1e-5)
@@ -107,6 +117,39 @@ def test_numbered_columns_are_one_vector_whose_distances_are_kept():
     centred = VECTORS - VECTORS.mean(axis=0)
     expected = centred @ centred.T / np.vecdot(centred, centred).mean()
     np.testing.assert_allclose(found @ found.T, expected, atol=1e-4)
+
+
+def test_measurements_on_their_own_scales_stay_apart_and_an_index_may_hold_the_ids():
+    assert types(read({f"f{n}": VECTORS[:, n] * 10**n for n in range(5)})) == ["number"] * 5
+    assert types(read(pd.DataFrame(VECTORS, index=np.arange(N)[::-1]))) == ["vector"]
+
+
+@pytest.mark.parametrize(
+    ("trained", "later"),
+    [
+        (GENRES, ", ".join(GENRES[0])),
+        ([True, False] * 20, 1),
+        (["1.299,00", *(f"{n},50" for n in range(1, N))], "1.299"),
+        (["1,250", *(f"{n},5" for n in range(1, N))], "1,250"),
+        (["13/02/1965", *DAYS[1:].strftime("%d/%m/%Y")], "13/02/65"),
+    ],
+)
+def test_a_later_row_is_read_as_in_training(trained, later):
+    found = content({"x": trained})
+    again = found.encoder.encode(pd.DataFrame({"x": [later]}))
+    assert again.nnz and (again != found.matrix[[0]]).nnz == 0
+
+
+def test_a_later_table_finds_its_ids_by_the_name_they_had(tmp_path):
+    data = read(pd.DataFrame({"artnr": range(N), "x": PRICES}))
+    table = pd.DataFrame({"title": ["a", "b"], "id": [1, 2], "artnr": [900, 901], "x": 1})
+    table.to_csv(tmp_path / "new.csv")
+    options = ("item", data.fields["item"], data.items)
+    assert read_later(tmp_path / "new.csv", *options).index.tolist() == [900, 901]
+    with pytest.raises(rj.RecjaxError, match=r"no column of ids\. Name it 'artnr'"):
+        read_later(table[["title", "x"]], *options)
+    with pytest.warns(UserWarning, match="'ask', hold no number"):
+        read_later({"artnr": 5, "x": "ask"}, *options)
 
 
 def test_a_row_for_each_value_is_a_list():
@@ -142,6 +185,10 @@ def test_types_can_be_overridden():
     table = {"Size": PRICES, "name": ["a b", "c"] * 20}
     chosen = {"size": "category", "item.name": "ignore"}
     assert types(read(table, feature_types=chosen)) == ["category", "ignore"]
+    assert types(read({"C#": PRICES, "C++": PRICES}, feature_types={"C#": "ignore"})) == [
+        "ignore",
+        "number",
+    ]
     assert content(table, feature_types={"name": "list"}).encoder.coders[1].size == 3
 
 

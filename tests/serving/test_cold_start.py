@@ -53,7 +53,7 @@ def test_added_items_rank_like_those_known_from_the_start(model, fitted, tmp_pat
     model.save(tmp_path / "model")
     loaded = rj.load(tmp_path / "model")
     assert loaded.recommend().equals(model.recommend())
-    loaded.add_items({"item": 60, "colour": "blue"})
+    loaded.add_items([{"item": 60, "colour": "blue"}, {"item": 99, "noise": "b"}])
     np.testing.assert_allclose(loaded.predict(3, 60), model.predict(3, 62), 1e-5)
 
 
@@ -103,6 +103,7 @@ def test_reports_keep_cold_targets_apart_and_can_rank_among_new_items(model):
     [
         (lambda model: model.add_items({"item": [70], "color": ["red"]}), "lack.*colour.*color"),
         (lambda model: model.add_items({"colour": ["red"]}), "no column of ids"),
+        (lambda model: model.add_users({"user": None, "taste": "red"}), "has an id"),
         (lambda model: model.explain(99, 1), "most popular"),
         (lambda model: model.explain(1, 99), "add_items"),
         (lambda model: model.recommend_for([1], user_features=USERS), "one row"),

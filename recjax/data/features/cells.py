@@ -1,5 +1,7 @@
 """What the cells of a feature column hold. Each reader takes a column of any dtype."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +17,8 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 """Scripts that put no spaces between words."""
 BRACKETS = r"^[\[{(]\s*|\s*[\]})]$"
 _EMPTY = (*MISSING, "-", "?", "<na>", "nat", "[]", "{}")
+_LONGEST_TEXT = 600
+_LAST_SHORT_YEAR = 2035
 _SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -33,7 +37,7 @@ def texts(column: pd.Series) -> pd.Series:
         column = column.astype(object).map(_joined)
     elif not pd.api.types.is_string_dtype(column):
         column = column.astype(object).map(as_text)
-    cells = pa.array(column.to_numpy(object), pa.large_string())
+    cells = pa.array(column.astype("string[pyarrow]"), pa.large_string())
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
     found = pd.Series(pd.arrays.ArrowExtensionArray(cells), column.index)
     return found[~found.isin(_EMPTY)]
@@ -46,7 +50,7 @@ def _joined(cell: object) -> str:
 
 
 def labels(column: pd.Series) -> pd.Series:
-    """A label for each cell. `7`, `7.0` and a spreadsheet's `007` are one."""
+    """A label for each cell. `7`, `7.0` and a spreadsheet's `007` are one, as are true and 1."""
     return _label(texts(column))
 
 
@@ -60,13 +64,16 @@ def members(column: pd.Series, separators: str) -> pd.Series:
 
 
 def words(column: pd.Series) -> pd.Series:
-    """The words of each cell. In a script without spaces, each character is one."""
-    spaced = texts(column).str.replace(f"({UNSPACED})", r" \1 ", regex=True)
+    """The words that each cell begins with. In a script without spaces, each character is one."""
+    spaced = (
+        texts(column).str.slice(0, _LONGEST_TEXT).str.replace(f"({UNSPACED})", r" \1 ", regex=True)
+    )
     parts = _split(spaced, r"[^\p{L}\p{N}\p{M}]+")
     return parts[parts != ""]
 
 
 def _label(cells: pd.Series) -> pd.Series:
+    cells = cells.replace({"true": "1", "false": "0"})
     return cells.str.replace(r"^0*(\d+)(\.0+)?$", r"\1", regex=True)
 
 
@@ -76,15 +83,23 @@ def _split(cells: pd.Series, pattern: str) -> pd.Series:
     return pd.Series(pd.arrays.ArrowExtensionArray(pc.list_flatten(lists)), owner)
 
 
-def numbers(column: pd.Series) -> np.ndarray:
-    """Each cell's number, without any currency or percent sign; NaN if it holds none."""
-    if column.dtype.kind in "biuf":
-        found = column.astype("Float64").to_numpy(np.float64, copy=True, na_value=np.nan)
-        return np.where(np.isfinite(found), found, np.nan)
+def numbers(column: pd.Series, decimal_comma: bool = False) -> np.ndarray:
+    """Each cell's number, without a currency, percent sign or common unit; NaN if it holds none."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind in "biuf" or (pd.api.types.is_string_dtype(column) and not decimal_comma):
+        with contextlib.suppress(ValueError):
+            found = column.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+            return np.where(np.isfinite(found), found, np.nan)
     cells = texts(column).str.replace(r"\s*[\p{Sc}%]\s*", "", regex=True)
+    measured = cells[cells.str.fullmatch(rf"{NUMBER} ?\p{{L}}{{1,7}}")]
+    if measured.str.replace(f"^{NUMBER} ?", "", regex=True).nunique() == 1:
+        cells = cells.str.replace(r" ?\p{L}+$", "", regex=True)
     cells = cells[cells.str.fullmatch(NUMBER)]
+    # One more cell settles what `1.250` means, which a table of one row cannot show.
+    hinted = pd.concat([cells, pd.Series(["0,5"] * decimal_comma, dtype=cells.dtype)])
     found = np.full(len(column), np.nan)
-    found[cells.index] = values.numbers(cells, "", lenient=True)
+    found[cells.index] = values.numbers(hinted, "", lenient=True)[: len(cells)]
     return found
 
 
@@ -99,7 +114,7 @@ def years(column: pd.Series) -> np.ndarray:
 def dates(column: pd.Series, day_first: bool) -> np.ndarray:
     """Each cell's date in years, such as 1995.5; NaN if it holds none."""
     column = column.reset_index(drop=True)
-    found = np.full(len(column), np.nan)
+    found, short = np.full(len(column), np.nan), np.zeros(0, int)
     if column.dtype.kind != "M":
         cells = texts(column).astype(object).str.upper()
         # Told that the day is first, pandas would read 2020-01-02 as the first of February.
@@ -108,9 +123,11 @@ def dates(column: pd.Series, day_first: bool) -> np.ndarray:
             pd.to_datetime(part, format="mixed", dayfirst=first, utc=True, errors="coerce")
             for part, first in ((cells[leading_year], False), (cells[~leading_year], day_first))
         ]
-        column = pd.concat(parts)
+        column, short = pd.concat(parts), cells.index[~cells.str.contains(r"\d{4}")].to_numpy()
     moments = pd.DatetimeIndex(pd.to_datetime(column, utc=True))
     found[column.index] = moments.year + (moments.day_of_year - 1) / 366
+    # A year of two digits is a past one, such as that of a birth.
+    found[short] -= 100 * (found[short] > _LAST_SHORT_YEAR)
     return found
 
 
@@ -126,7 +143,7 @@ def vectors(frame: pd.DataFrame, size: int | None = None) -> np.ndarray:
     column = frame.iloc[:, 0]
     if is_nested(column):
         rows = np.flatnonzero(column.notna())
-        lists = [np.ravel(cell) for cell in column.iloc[rows].to_numpy()]
+        lists = [np.ravel(np.asarray(cell)) for cell in column.iloc[rows].to_numpy()]
         sizes = np.array([len(cell) for cell in lists], int)
         flat = pd.Series(np.concatenate([np.zeros(0, np.float32), *lists]))
     else:
@@ -139,7 +156,7 @@ def vectors(frame: pd.DataFrame, size: int | None = None) -> np.ndarray:
         wrong = int((sizes != size).argmax())
         raise RecjaxError(
             f"{where} has {sizes[wrong]} numbers for the id {column.index.tolist()[rows[wrong]]!r},"
-            f" and its vectors have {size}."
+            f" and its vectors have {size}. If they are lists of labels, say so in feature_types."
         )
     found = np.full((len(column), size), np.nan, np.float32)
     try:

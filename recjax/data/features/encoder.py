@@ -57,6 +57,11 @@ class Coder:
         """`[len(frame), size]`. A row is empty if its value is missing or new."""
         size = self.basis.shape[-1] if self.field.type == "vector" else None
         tokens, numbers = _parsed(self.field, frame, size)
+        if self.field.type == "list":
+            # A later table may separate its values otherwise than the training table did.
+            new = ~tokens.isin(self.tokens)
+            parts = cells.members(tokens[new], ",;")
+            tokens = pd.concat([tokens[~new], parts.set_axis(tokens.index[new][parts.index])])
         tokens = _distinct(tokens)
         row, column = (
             tokens.index.to_numpy(np.int32),
@@ -98,7 +103,7 @@ class Encoder:
     @classmethod
     def fit(cls, fields: tuple[Field, ...], frame: pd.DataFrame) -> "Encoder":
         """Learns from these rows alone. A field that has nothing to learn from is left out."""
-        used = [field for field in fields if field.type != "ignore"]
+        used = [field for field in fields if field.type not in ("ignore", "id")]
         coders = [
             Coder.fit(field, part) for field in used if (part := _columns(field, frame)) is not None
         ]
@@ -162,7 +167,7 @@ def _parsed(
         case "year":
             numbers = cells.years(column)
         case _:
-            numbers = cells.numbers(column)
+            numbers = cells.numbers(column, field.decimal_comma)
             # Whole numbers may be codes, whose neighbours have nothing in common with them.
             tokens = cells.labels(pd.Series(numbers).where(numbers % 1 == 0))
     return tokens, numbers

@@ -1,6 +1,7 @@
 """Tables of user or item features, joined to the events by id."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from recjax.data import columns, sources
 from recjax.data.features import cells
 from recjax.data.features.fields import Field, chosen_types, infer
-from recjax.data.ids import Vocabulary
+from recjax.data.ids import Vocabulary, as_text
 from recjax.errors import RecjaxError
 
 
@@ -39,6 +40,8 @@ def read_features(
     place = _place(table, [id_name])
     if place is None:
         place = _first_with_ids(table, role, vocabulary)
+        if _has_ids_as_index(source, table.frame.iloc[:, place], vocabulary):
+            table, place = _table(source.rename_axis(role), role, [], None), 0
     chosen = chosen_types(types, role, table.frame.columns)
     frame, gathered = _by_id(table, place, role, vocabulary, chosen)
     matched = int((vocabulary.rows(frame.index) >= 0).sum())
@@ -54,10 +57,14 @@ def read_features(
         f"{len(frame) - matched:,} more {role}s have features but no events."
     )
     for field in fields:
-        _check(field, frame, note)
+        if field.type == "vector" and len(field.columns) == 1:
+            cells.vectors(frame[list(field.columns)])  # refuses a bad one before any training
+        if odd := _odd_cells(field, frame, refuse_all=True):
+            note(odd)
     if left_out := int(table.frame.iloc[:, place].isna().sum()):
         note(f"Left out {left_out:,} rows of {role} features with no id.")
-    return frame, fields
+    name = table.frame.columns[place]
+    return frame, (*fields, Field(str(name), "id", (name,)))
 
 
 def read_later(
@@ -71,27 +78,54 @@ def read_later(
 ) -> pd.DataFrame:
     """A table of the fields that a model was fitted with, indexed by id.
 
-    Its ids are in the column with a usual name, else in the first that is no feature. If `lone`, a
-    table of one row may have no column with a usual name, and its id is then `None`.
+    Its ids are in the column that had them in training, else in one with a usual name. If `lone`,
+    a table of one row may have neither, and its id is then `None`.
     """
-    known = [name for field in fields for name in field.columns]
-    table = _table(source, role, known, encoding)
-    taken = {columns.plain(name) for name in known}
-    free = [name for name in table.frame if columns.plain(name) not in taken]
-    usual = [name for name in free if columns.plain(name) in {"id", *columns.USUAL_NAMES[role]}]
-    if lone and not usual and len(table.frame) == 1:
-        return table.frame.set_axis(pd.Index([None], name=role))
-    if not free:
-        raise RecjaxError(f"{table.name} has no column of ids. Add one named {role!r}.")
-    place = list(table.frame).index((usual or free)[0])
-    types = {name: field.type for field in fields for name in field.columns if field.type != "year"}
-    return _by_id(table, place, role, vocabulary, chosen_types(types, role, table.frame.columns))[0]
+    table = _table(source, role, [name for field in fields for name in field.columns], encoding)
+    id_names = [field.columns[0] for field in fields if field.type == "id"]
+    features = [field for field in fields if field.type not in ("id", "year")]
+    taken = {columns.plain(name) for field in features for name in field.columns}
+    place = _place(table, id_names)
+    if place is None:
+        place = _place(table, {"id", *columns.USUAL_NAMES[role]} - taken)
+    if place is None and id_names == [0] == list(table.frame)[:1]:
+        place = 0
+    if place is None and not (lone and len(table.frame) == 1):
+        raise RecjaxError(f"{table.name} has no column of ids. Name it {[*id_names, role][0]!r}.")
+    if place is None:
+        frame = table.frame.set_axis(pd.Index([None], name=role))
+    else:
+        types = {name: field.type for field in features for name in field.columns}
+        chosen = chosen_types(types, role, table.frame.columns)
+        frame = _by_id(table, place, role, vocabulary, chosen)[0]
+        if frame.index.empty:
+            raise RecjaxError(f"No row of {table.name} has an id.")
+    for field in features:
+        if field.columns[0] in frame and (odd := _odd_cells(field, frame)):
+            warnings.warn(odd, stacklevel=2)
+    return frame
+
+
+def alike_records(source: Any) -> list[Any]:
+    """Records grouped by their keys, so that a key left out is no empty cell. Else the source."""
+    if not (_is_records(source) and source):
+        return [source]
+    groups: dict[frozenset[Any], list[Any]] = {}
+    for record in source:
+        groups.setdefault(frozenset(record), []).append(record)
+    return list(groups.values())
+
+
+def _is_records(source: Any) -> bool:
+    return isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source)
 
 
 def _table(source: Any, role: str, named: list[Any], encoding: str | None) -> sources.Table:
+    if isinstance(source, pd.Series):
+        source = [source.to_dict()]
     if isinstance(source, Mapping) and any(map(pd.api.types.is_scalar, source.values())):
         source = [source]  # one row, as a server has it: {"age": 31, "genres": ["Drama"]}
-    if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
+    if _is_records(source):
         source = pd.DataFrame(list(source))
     named = [*named, "id", *columns.USUAL_NAMES[role]]
     table = columns.with_header(sources.load(source, encoding=encoding), named)
@@ -118,6 +152,15 @@ def _first_with_ids(table: sources.Table, role: str, vocabulary: Vocabulary) -> 
     if usual and (unnamed or (vocabulary.rows(first.dropna().astype(str)) < 0).all()):
         return usual
     return 0
+
+
+def _has_ids_as_index(source: Any, column: pd.Series, vocabulary: Vocabulary) -> bool:
+    """Whether a frame's own index has ids of the events, and the column has none."""
+    if not isinstance(source, pd.DataFrame) or source.index.names != [None]:
+        return False
+    in_index, in_column = (vocabulary.rows(x.dropna().map(as_text)) for x in (source.index, column))
+    numbered = source.index.equals(pd.RangeIndex(len(source))) and column.dtype.kind != "f"
+    return bool(not numbered and (in_index >= 0).any() and (in_column < 0).all())
 
 
 def _by_id(
@@ -156,18 +199,17 @@ def _is_long(column: pd.Series) -> bool:
     return bool(many and not (cells.numbers(column) % 1 > 0).any())
 
 
-def _check(field: Field, frame: pd.DataFrame, note: Callable[[str], None]) -> None:
-    """Refuses a column that is not of its type, and counts the odd cells of one that is."""
+def _odd_cells(field: Field, frame: pd.DataFrame, *, refuse_all: bool = False) -> str | None:
+    """A sentence on the cells of a number or date column that hold something else."""
     column = frame[field.columns[0]]
-    if field.type == "vector" and len(field.columns) == 1:
-        cells.vectors(column.to_frame())
-    if field.type in ("number", "date") and column.dtype.kind not in "biufM":
-        texts = cells.texts(column)
-        is_date = field.type == "date"
-        found = cells.dates(column, field.day_first) if is_date else cells.numbers(column)
-        odd = texts[np.isnan(found)[texts.index]]
-        if len(odd):
-            problem = f"{len(odd):,} cells of {field.name!r}, such as {odd.iloc[0]!r}, hold no"
-            if len(odd) == len(texts):
-                raise RecjaxError(f"{problem} {field.type}. Give the column another type.")
-            note(f"{problem} {field.type}, and count as missing.")
+    if field.type not in ("number", "date") or column.dtype.kind in "biufmM":
+        return None
+    texts = cells.texts(column)
+    found = cells.dates(column, field.day_first) if field.type == "date" else cells.numbers(column)
+    odd = texts[np.isnan(found)[texts.index]]
+    if not len(odd):
+        return None
+    problem = f"{len(odd):,} cells of {field.name!r}, such as {odd.iloc[0]!r}, hold no {field.type}"
+    if refuse_all and len(odd) == len(texts):
+        raise RecjaxError(f"{problem}. Give the column another type.")
+    return f"{problem}, and count as missing."
