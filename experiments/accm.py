@@ -54,8 +54,17 @@ def measure(config: rj.ACCM, parts: accm_protocol.Parts, seed: int) -> dict[str,
     for side in ("user", "item"):
         weights, counts = model.id_weights(side), parts.train.to_pandas()[side].value_counts()
         attention[side] = [counts.reindex(weights.index, fill_value=0).tolist(), weights.tolist()]
-    errors = {name: rj.evaluate(model, test)["rmse"] for name, test in tests.items()}
+    errors = {name: _rmse(model, test) for name, test in tests.items()}
     return {"rmse": errors, "attention": attention}
+
+
+def _rmse(model: rj.Recommender, test: rj.Interactions) -> float:
+    if (model.items.rows(test.items.ids) >= 0).any():
+        return rj.evaluate(model, test)["rmse"]
+    # `evaluate` refuses a test in which a model knows no item, as the CF-only ones do not here.
+    frame = test.to_pandas()
+    errors = model.predict(frame["user"], frame["item"]) - frame["rating"]
+    return float(np.sqrt(np.mean(errors**2)))
 
 
 def _rows(errors: dict[Any, pd.DataFrame], sign: str = "") -> dict[Any, list[str]]:

@@ -73,7 +73,7 @@ def words(column: pd.Series) -> pd.Series:
 
 
 def _label(cells: pd.Series) -> pd.Series:
-    cells = cells.replace({"true": "1", "false": "0"})
+    cells = cells.str.replace(r"(.)\.$", r"\1", regex=True).replace({"true": "1", "false": "0"})
     return cells.str.replace(r"^0*(\d+)(\.0+)?$", r"\1", regex=True)
 
 
