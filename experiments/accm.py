@@ -40,7 +40,6 @@ def variants() -> dict[str, rj.ACCM]:
         "CF only": {"fusion": "id"},
         "CB only": {"fusion": "content"},
         _MF: {"fusion": "id"},
-        "defaults": {"cold_share": None},
     }
     paper = {"loss": "squared_error", "cold_share": 0.1, **size}
     return {name: rj.ACCM(**paper | change) for name, change in changes.items()}

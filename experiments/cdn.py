@@ -108,7 +108,7 @@ def _row(runs: list[Run], published: Any = None) -> list[str]:
     known = zip(cells, published or [None] * len(cells), strict=True)
     cells = [cell if figure is None else f"{cell} ({figure:.2f})" for cell, figure in known]
     means = pd.DataFrame(runs).mean(numeric_only=True)
-    return [*cells, *(f"{means[name]:.3g}" for name in ("coverage", "gini", "popularity"))]
+    return [*cells, *(f"{means[name]:.4g}" for name in ("coverage", "gini", "popularity"))]
 
 
 def _gaps(first: list[Run], second: list[Run]) -> list[str]:

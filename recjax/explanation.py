@@ -25,7 +25,9 @@ def explain(model: "Recommender", user: Any, item: Any) -> pd.DataFrame:
         for role, raw in zip(ROLES, (user, item), strict=True)
     }
     found = {role: config.embed(model.params, role, variants[role]) for role in ROLES}
-    weights = config.id_weights(*(float(found[role].id_weight[0]) for role in ROLES))
+    # Whatever attention falls on an id without a vector, all of the result comes from the content.
+    own = (float(found[role].id_weight[0] * (variants[role].trained[0] >= 0)) for role in ROLES)
+    weights = config.id_weights(*own)
     scorer = config.user_vectors(model.params).scorer
     tables = []
     for role, weight in zip(ROLES, weights, strict=True):

@@ -185,7 +185,7 @@ class Recommender:
         return explanation.explain(self, user, item)
 
     def id_weights(self, side: str) -> pd.Series:
-        """For each `"user"` or `"item"`, how much of its vector is its id's and not content."""
+        """For each `"user"` or `"item"`, the weight that the attention or gate gives its id."""
         config = explanation.content_model(self, "id_weights")
         if side not in ROLES:
             raise unknown_name("side", side, ROLES)

@@ -78,7 +78,7 @@ def test_an_effect_is_the_change_in_the_score(model):
     table = model.explain(91, 4).set_index(["side", "part", "field"])
     assert table["attention"].groupby("side").sum().tolist() == pytest.approx([1, 1])
     assert table.loc["item"].index.get_level_values("field").tolist() == ["", "", "colour", "noise"]
-    assert table.loc[("user", "id", ""), "effect"] == 0
+    assert table.loc[("user", "id", "")].tolist() == [0, 0]
     score = model.predict(91, 4)
     model.add_items(pd.DataFrame({"item": [4, 70], "colour": [None, "green"], "noise": "a"}))
     expected = score - model.predict(91, [4, 70])
