@@ -53,7 +53,7 @@ def chosen_types(types: Mapping[Any, str] | None, role: str, names: Any) -> dict
     """The user's types for these columns. A key such as `item.name` applies to one table."""
     if not isinstance(types, Mapping | None):
         raise RecjaxError(f'feature_types takes a dict such as {{"zip": "category"}}: {types!r}.')
-    chosen = {}
+    chosen: dict[Any, str] = {}
     for key, kind in (types or {}).items():
         if kind not in TYPES:
             raise unknown_name("feature type", kind, TYPES)
