@@ -1,5 +1,6 @@
 """What every registered model does, with its default settings."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -29,6 +30,12 @@ def config(request):
 @pytest.fixture(scope="module")
 def model(config, shop):
     return rj.fit(config, shop[0])
+
+
+@pytest.fixture
+def untrained(config):
+    """For what does not depend on the weights. Without steps there is little to compile."""
+    return dataclasses.replace(config, epochs=0) if hasattr(config, "epochs") else config
 
 
 def lists(frame, key="user", value="item"):
@@ -103,17 +110,17 @@ def test_similar_items(model):
         model.similar_items(["gone"])
 
 
-def test_a_raw_id_is_never_taken_for_a_row(config):
-    model = rj.fit(config, events([(2, "x"), (0, "y"), (1, "x"), (1, "z")]))
+def test_a_raw_id_is_never_taken_for_a_row(untrained):
+    model = rj.fit(untrained, events([(2, "x"), (0, "y"), (1, "x"), (1, "z")]))
     found = model.recommend([0, -1, 3], k=3)
     assert sorted(lists(found)[0]) == ["x", "z"]
     assert lists(found)[-1] == lists(found)[3] == ["x", "y", "z"]
     assert found["source"].tolist() == ["model"] * 2 + ["popular"] * 6
 
 
-def test_large_ids_come_back_exactly(config):
+def test_large_ids_come_back_exactly(untrained):
     items = [16777216, 16777217, 2**53, 2**53 + 1]
-    model = rj.fit(config, events([(2**62 + n % 3, item) for n, item in enumerate(items)]))
+    model = rj.fit(untrained, events([(2**62 + n % 3, item) for n, item in enumerate(items)]))
     assert sorted(model.recommend(2**62 + 1)["item"]) == [16777216, 2**53, 2**53 + 1]
 
 
@@ -132,9 +139,9 @@ def test_one_row_trains_and_no_rows_are_an_error(config):
         rj.fit(config, events([("a", "x", 1)], "rating", like=3))
 
 
-def test_dislikes_are_seen_but_never_positives_or_hits(config):
+def test_dislikes_are_seen_but_never_positives_or_hits(untrained):
     rated = [("a", "x", 5), ("a", "y", 1), ("b", "z", 5), ("b", "z", 5), ("c", "z", 1)]
-    model = rj.fit(config, events(rated, "rating"))
+    model = rj.fit(untrained, events(rated, "rating"))
     found = model.recommend(["a", "c"])
     assert lists(found) == {"a": ["z"], "c": ["x", "y"]}
     assert found["source"].tolist() == ["model", "popular", "popular"]
@@ -177,8 +184,8 @@ def test_validation_joins_the_history_without_being_trained_on(config, shop):
     )
 
 
-def test_a_text_id_that_comes_later_leaves_the_others_numbers(config, tmp_path):
-    model = rj.fit(config, events([(1, 1), (1, 2), (2, 1)]))
+def test_a_text_id_that_comes_later_leaves_the_others_numbers(untrained, tmp_path):
+    model = rj.fit(untrained, events([(1, 1), (1, 2), (2, 1)]))
     assert model.recommend(["1", "99"], exclude_seen=False)["user"].dtype == np.int64
     model.with_history(plain_events([("guest", 1), ("3", 2)])).save(tmp_path / "model")
     found = rj.load(tmp_path / "model").recommend(["2", "guest", 3])

@@ -65,3 +65,10 @@ def test_format_1_keeps_opening():
         [30, "x", 1, 2, "popular"],
         [30, "z", 2, 1, "popular"],
     ]
+
+
+def test_format_1_with_features_keeps_opening():
+    """The user is 2. Blue adds 3 to an item and red 4; the id of x, which is blue, adds 1."""
+    model = rj.load(Path(__file__).with_name("format-1-features.recjax"))
+    model.add_items({"item": ["b", "r"], "colour": ["Blue", "Red"]})
+    assert model.predict(1, ["x", "b", "r"]).tolist() == [8, 6, 8]

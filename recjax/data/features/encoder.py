@@ -38,11 +38,8 @@ class Coder:
     def fit(cls, field: Field, frame: pd.DataFrame) -> "Coder":
         tokens, numbers = _parsed(field, frame)
         counts = _distinct(tokens).value_counts().sort_index()
-        counts = (
-            counts[counts >= (2 if field.type == "number" else 1)]
-            .nlargest(_MOST_TOKENS)
-            .sort_index()
-        )
+        counts = counts[counts >= (2 if field.type == "number" else 1)]
+        counts = counts.nlargest(_MOST_TOKENS).sort_index()
         weights = np.log1p(len(frame) / counts.to_numpy(float))
         if field.type != "text":
             weights[:] = (max(len(tokens), 1) / max(tokens.index.nunique(), 1)) ** -0.5
@@ -63,10 +60,8 @@ class Coder:
             parts = cells.members(tokens[new], ",;")
             tokens = pd.concat([tokens[~new], parts.set_axis(tokens.index[new][parts.index])])
         tokens = _distinct(tokens)
-        row, column = (
-            tokens.index.to_numpy(np.int32),
-            self.tokens.get_indexer(pd.Index(tokens, dtype=str)),
-        )
+        row = tokens.index.to_numpy(np.int32)
+        column = self.tokens.get_indexer(pd.Index(tokens, dtype=str))
         # A new token is as rare as any, and takes its part of the length away from the known ones.
         weights = np.append(self.weights, self.weights.max(initial=1e-3))[column]
         length = np.sqrt(np.bincount(row, weights**2))[row]
