@@ -151,7 +151,7 @@ class ACCM(TowerModel):
         batch_size = self.batch_size or min(max(len(rated) // 80, 128), 4096)
         steps = math.ceil(len(rated) / batch_size)
         epochs = 20 if self.epochs is None else self.epochs
-        plan = training.Plan(epochs, steps, 1, max(epochs * steps, 1), patience=20)
+        plan = training.Plan.stepwise(epochs, steps, patience=20)
         return Ratings(user, item, jax.device_put(standard), batch_size), plan
 
     def _id_vectors(self, data: TrainingSet, rng: np.random.Generator) -> list[np.ndarray]:

@@ -18,6 +18,8 @@ from recjax.models import pairwise, settings
 
 _STATIC = {"static": True}
 _ACTIVITY = 0.7
+_IN_BATCH = ("mixed", "in_batch")
+SAMPLERS = dict.fromkeys(_IN_BATCH, samplers.Uniform()) | settings.SHARED_SAMPLERS
 
 
 class Drawn(NamedTuple):
@@ -112,7 +114,7 @@ class Retrieval:
             batch_size,
             positives,
             negatives,
-            sampler in ("mixed", "in_batch"),
+            sampler in _IN_BATCH,
             pair_loss,
         )
 
@@ -181,11 +183,3 @@ class Retrieval:
         if self.negatives is None:
             return len(self.counts)
         return self.negatives + self.batch_size * self.in_batch
-
-
-SAMPLERS: dict[str, Any] = {
-    "mixed": samplers.Uniform(),
-    "in_batch": samplers.Uniform(),
-    "uniform": samplers.Uniform(),
-    "popularity": samplers.Popularity(0.5, 1.0),
-}

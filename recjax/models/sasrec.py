@@ -23,10 +23,6 @@ from recjax.models.stream import Dislikes, Stream
 from recjax.training.keys import GENERATOR
 
 _PAIR_LOSSES = {"bce": losses.bce, "bpr": losses.bpr}
-_SAMPLERS: dict[str, Any] = {
-    "popularity": samplers.Popularity(0.5, 1.0),
-    "uniform": samplers.Uniform(),
-}
 _TABLE_RATE = 12
 _WARMUP = 0.05
 _LARGE = 750_000
@@ -101,7 +97,9 @@ class SASRec:
             names = ("sampled_softmax", "softmax", *_PAIR_LOSSES)
             settings.check_choice("loss", self.loss, names, Callable)
         if self.sampler is not None:
-            settings.check_choice("sampler", self.sampler, _SAMPLERS, samplers.Sampler)
+            settings.check_choice(
+                "sampler", self.sampler, settings.SHARED_SAMPLERS, samplers.Sampler
+            )
         if self.loss == "softmax" and (self.sampler, self.negatives) != (None, None):
             raise RecjaxError('loss="softmax" scores every item. Leave sampler and negatives out.')
         if not isinstance(self.tied, bool | np.bool_):
@@ -160,7 +158,7 @@ class SASRec:
             contrast = Contrast(dislikes, float(self.beta), float(temperature), self.similarity)
         pair_loss = _PAIR_LOSSES.get(self.loss or "") if not callable(self.loss) else self.loss
         sampler = self.sampler or ("uniform" if pair_loss else "popularity")
-        sampler = _SAMPLERS[sampler] if isinstance(sampler, str) else sampler
+        sampler = settings.SHARED_SAMPLERS[sampler] if isinstance(sampler, str) else sampler
         had_once = data.feedback.seen.nnz >= (1 - _MOST_REPEATS) * len(data.sequences)
         objective = NextItem(
             tasks=self._tasks(Task(stream, 1.0, rows), data),
@@ -186,7 +184,7 @@ class SASRec:
         learner = training.Learner(
             objective, training.Adagrad(_TABLE_RATE * rate), training.MUON, rate, _WARMUP
         )
-        plan = training.Plan(epochs, steps, 1, max(steps * epochs, 1), patience=10)
+        plan = training.Plan.stepwise(epochs, steps, patience=10)
         return learner, training.Params(tables, dense), plan
 
     def reads(self, params: training.Params, timeline: Timeline) -> np.ndarray:

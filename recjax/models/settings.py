@@ -6,7 +6,14 @@ from typing import Any
 
 import jax
 
+from recjax import samplers
 from recjax.errors import RecjaxError, unknown_name
+
+SHARED_SAMPLERS: dict[str, Any] = {
+    "popularity": samplers.Popularity(0.5, 1.0),
+    "uniform": samplers.Uniform(),
+}
+"""By name, the samplers of negatives that a whole step shares."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -215,7 +215,7 @@ class TowerModel(abc.ABC):
         if epochs is None:
             wanted = max(self._defaults(data)["visits"] * num_users / users, 100)
             epochs = max(round(wanted / steps), 1)
-        return task, training.Plan(epochs, steps, 1, max(steps * epochs, 1), patience=10)
+        return task, training.Plan.stepwise(epochs, steps, patience=10)
 
     def _id_vectors(self, data: TrainingSet, rng: np.random.Generator) -> list[np.ndarray]:
         return warm_start(data.feedback.likes, self.dim, rng, 1.3)

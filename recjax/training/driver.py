@@ -39,6 +39,11 @@ class Plan:
     refresh_every: int
     patience: int = 5
 
+    @classmethod
+    def stepwise(cls, epochs: int, steps: int, *, patience: int) -> "Plan":
+        """Epochs of `steps` steps that are drawn one by one, with a single refresh at the start."""
+        return cls(epochs, steps, 1, max(epochs * steps, 1), patience)
+
     def calls(self, epoch: int) -> Iterator[tuple[int, int]]:
         """The ranges of blocks in which an epoch (from 1) runs. Each refresh starts a new one."""
         first, end = (epoch - 1) * self.blocks, epoch * self.blocks
