@@ -9,16 +9,36 @@ from recjax.evaluation.comparison import Comparison, compare
 from recjax.evaluation.evaluator import evaluate
 from recjax.evaluation.report import Report
 from recjax.fitting import fit
-from recjax.models import ACCM, BPR, CDN, PNFRec, Popular, SASRec, TwoTower
+from recjax.models import (
+    ACCM,
+    BPR,
+    CDN,
+    EASE,
+    FM,
+    SVD,
+    WRMF,
+    BPRkNN,
+    ItemKNN,
+    PNFRec,
+    Popular,
+    SASRec,
+    TwoTower,
+)
 from recjax.recommender import Recommender, load
 
 __all__ = [
     "ACCM",
     "BPR",
     "CDN",
+    "EASE",
+    "FM",
+    "SVD",
+    "WRMF",
+    "BPRkNN",
     "Comparison",
     "DivergenceError",
     "Interactions",
+    "ItemKNN",
     "PNFRec",
     "Popular",
     "RecjaxError",

@@ -1,4 +1,4 @@
-"""Why a model that reads features scores a pair as it does."""
+"""Why a model scores a pair as it does."""
 
 import dataclasses
 from typing import TYPE_CHECKING, Any, cast
@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from recjax import updates
 from recjax.data.features.content import Content
 from recjax.errors import RecjaxError
-from recjax.models import ContentModel
+from recjax.models import SequenceModel
+from recjax.models.interface import FoldInModel, GatedModel, Vectors
 from recjax.models.sides import ROLES
 from recjax.ranker import pair_scores
 
@@ -19,10 +21,46 @@ if TYPE_CHECKING:
 
 def explain(model: "Recommender", user: Any, item: Any) -> pd.DataFrame:
     """The table of `Recommender.explain`."""
-    config = content_model(model, "explain")
+    rows = [_row(model, role, raw) for role, raw in zip(ROLES, (user, item), strict=True)]
+    if isinstance(model.config, GatedModel):
+        return _by_features(model, model.config, rows)
+    if model.likes is not None:
+        items, effects = _by_likes(model, model.likes[rows[0]], rows[1])
+    elif isinstance(model.config, SequenceModel):
+        items, effects = _by_events(model, model.config, *rows)
+    else:
+        raise RecjaxError(f"{type(model.config).__name__} reads no history that could explain it.")
+    order = np.argsort(-effects, kind="stable")
+    return pd.DataFrame({"item": model.items.ids[items[order]], "effect": effects[order]})
+
+
+def _by_likes(
+    model: "Recommender", likes: sp.csr_array, item: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The user's likes, and the term that each adds to the score."""
+    vectors = model.config.user_vectors(model.params)
+    if isinstance(vectors, Vectors):
+        terms = cast(FoldInModel, model.config).terms(model.params, likes)
+        return likes.indices, terms @ vectors.items[item[0]]
+    return likes.indices, vectors.weights[likes.indices, item.repeat(likes.nnz)]
+
+
+def _by_events(
+    model: "Recommender", config: SequenceModel, user: np.ndarray, item: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The items that a query reads, and how much lower the score would be without each."""
+    history = updates.last_read(model, user)
+    items = np.unique(history)
+    kept = np.vstack([np.ones(len(history), bool), items[:, None] != history])
+    sizes, scores = kept.sum(axis=1), np.zeros(len(kept), np.float32)
+    queries = config.encode(model.params, history[kept.nonzero()[1]], sizes[sizes > 0])
+    scores[sizes > 0] = queries @ cast(Vectors, config.user_vectors(model.params)).items[item[0]]
+    return items, scores[0] - scores[1:]
+
+
+def _by_features(model: "Recommender", config: GatedModel, rows: list[np.ndarray]) -> pd.DataFrame:
     variants = {
-        role: _variants(model.content[role], _row(model, role, raw))
-        for role, raw in zip(ROLES, (user, item), strict=True)
+        role: _variants(model.content[role], row) for role, row in zip(ROLES, rows, strict=True)
     }
     found = {role: config.embed(model.params, role, variants[role]) for role in ROLES}
     # Whatever attention falls on an id without a vector, all of the result comes from the content.
@@ -46,12 +84,12 @@ def explain(model: "Recommender", user: Any, item: Any) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def content_model(model: "Recommender", method: str) -> ContentModel:
-    """The model's settings, if they read features."""
-    if not model.content:
+def gated_model(model: "Recommender") -> GatedModel:
+    """The model's settings, if they weigh ids against features."""
+    if not isinstance(model.config, GatedModel):
         name = type(model.config).__name__
-        raise RecjaxError(f"{method} needs a model that reads features, such as ACCM, not {name}.")
-    return cast(ContentModel, model.config)
+        raise RecjaxError(f"id_weights needs ACCM, TwoTower or CDN, not {name}.")
+    return model.config
 
 
 def _row(model: "Recommender", role: str, raw: Any) -> np.ndarray:

@@ -1,7 +1,7 @@
 """`rj.fit`: from a model's settings and events to a `Recommender`."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ def fit(
     validation: Interactions | None = None,
     seed: int = 0,
     progress: bool | None = None,
+    watch: Callable[[Recommender], Mapping[str, float] | None] | None = None,
 ) -> Recommender:
     """Trains a model.
 
@@ -37,6 +38,8 @@ def fit(
             histories.
         seed: The same seed gives the same model on one backend.
         progress: Whether to show a progress bar; by default on a terminal or in a notebook.
+        watch: Gets the model so far, at the start and up to twenty times after. Its `history` is
+            that moment's row. Any numbers that it returns by name join the history.
     """
     if isinstance(config, type) or not isinstance(config, Model):
         raise RecjaxError(f"fit takes a model's settings first, such as rj.BPR(), not {config!r}.")
@@ -65,13 +68,23 @@ def fit(
         history=pd.DataFrame(),
         timeline=data.timeline if isinstance(config, SequenceModel) else None,
         content=content,
+        likes=feedback.likes.astype(np.float32) if getattr(config, "reads_likes", False) else None,
     )
     model = newcomers.met(model, train)
     validate = None if validation is None else _validator(model, validation, seed)
-    monitor = Monitor(validate, type(config).__name__, progress)
+    users = np.arange(train.num_users)
+
+    def measure(params: Params, epoch: int) -> dict[str, float]:
+        numbers = {"validation": validate(params)} if validate else {}
+        if watch:
+            so_far = updates.encoded(_weighted(model, params), users)
+            row = pd.DataFrame([{"epoch": epoch, **numbers}])
+            numbers = {**(watch(dataclasses.replace(so_far, history=row)) or {}), **numbers}
+        return numbers
+
+    monitor = Monitor(measure if validate or watch else None, type(config).__name__, progress)
     params, history = config.fit(data, seed=seed, monitor=monitor)
     model = dataclasses.replace(_weighted(model, params), history=pd.DataFrame(history))
-    users = np.arange(train.num_users)
     if validation is None:
         return updates.encoded(model, users)
     others = np.setdiff1d(users, train.users.rows(validation.users.ids))

@@ -17,6 +17,7 @@ __all__ = [
     "contrastive",
     "full_softmax",
     "gradient_magnitude",
+    "hinge",
     "l2",
     "sampled_softmax",
     "shared_softmax",
@@ -43,6 +44,20 @@ def bpr(
         The loss summed over the negatives, `[...]`.
     """
     return _total(jax.nn.softplus(_violation(positive, negative, where)), where, weights)
+
+
+def hinge(
+    positive: jax.Array,
+    negative: jax.Array,
+    *,
+    where: jax.Array | None = None,
+    weights: jax.Array | None = None,
+) -> jax.Array:
+    """The loss of maximum-margin factorisation, max(0, 1 - positive + negative).
+
+    See Weimer et al. 2008. Arguments and shapes are those of `bpr`.
+    """
+    return _total(jax.nn.relu(1 + _violation(positive, negative, where)), where, weights)
 
 
 def gradient_magnitude(

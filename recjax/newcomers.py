@@ -1,17 +1,15 @@
 """Users and items that a model knows by their features."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from recjax.data.features.content import Content
 from recjax.data.features.tables import read_later
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions
 from recjax.errors import RecjaxError
-from recjax.models import ContentModel
 from recjax.models.sides import ROLES
 from recjax.queries import Queries
 from recjax.training import Params
@@ -32,7 +30,7 @@ def table(model: "Recommender", role: str, source: Any, **options: Any) -> pd.Da
         raise RecjaxError(
             f"This {name} was fitted without {role}_features, so it cannot use any."
             if model.content
-            else f"{name} does not read {role}_features. ACCM, TwoTower and CDN do."
+            else f"{name} does not read {role}_features. FM, ACCM, TwoTower and CDN do."
         )
     return read_later(source, role, model.content[role].encoder.fields, model.ids(role), **options)
 
@@ -62,8 +60,19 @@ def described(model: "Recommender", role: str, frame: pd.DataFrame) -> "Recommen
     content = model.content[role].updated(rows, frame)
     changes: dict[str, Any] = {"content": {**model.content, role: content}}
     if role == "user":
-        changes["trained"] = content.usable
+        changes["trained"] = content.usable | _liking(model)
+    if role == "user" and model.likes is not None and model.params.tables:
+        vectors = embedded(model, role, rows[:0]).params.tables[role].copy()
+        vectors[rows] += model.embed(role, content.take(rows))
+        vectors[rows] -= model.embed(role, model.content[role].take(rows))
+        changes["params"] = Params({**model.params.tables, role: vectors}, model.params.dense)
+        return dataclasses.replace(model, **changes)
     return embedded(dataclasses.replace(model, **changes), role, rows)
+
+
+def _liking(model: "Recommender") -> Any:
+    """Which users have likes that were folded into their vectors, or trained on."""
+    return model.likes is not None and np.diff(model.likes.indptr) > 0
 
 
 def grown(model: "Recommender", role: str, ids: Vocabulary) -> "Recommender":
@@ -76,9 +85,12 @@ def grown(model: "Recommender", role: str, ids: Vocabulary) -> "Recommender":
     changes: dict[str, Any] = {f"{role}s": ids, counted: padded}
     if model.content:
         changes["content"] = {**model.content, role: model.content[role].grown(len(ids))}
-    model = dataclasses.replace(model, seen=model.seen.copy(), **changes)
-    model.seen.resize(len(model.users), len(model.items))
-    return model
+    shape = (len(changes.get("users", model.users)), len(changes.get("items", model.items)))
+    for name in ("seen", "likes"):
+        if (matrix := getattr(model, name)) is not None:
+            changes[name] = matrix.copy()
+            changes[name].resize(shape)
+    return dataclasses.replace(model, **changes)
 
 
 def embedded(model: "Recommender", role: str, rows: np.ndarray | None = None) -> "Recommender":
@@ -87,18 +99,13 @@ def embedded(model: "Recommender", role: str, rows: np.ndarray | None = None) ->
         return model
     content, stored = model.content[role], model.params.tables.get(role)
     if rows is None or stored is None:
-        vectors = embed(model, role, content)
+        vectors = model.embed(role, content)
     else:
         rows = np.union1d(rows, np.arange(len(stored), len(content)))
         vectors = np.pad(stored, ((0, len(content) - len(stored)), (0, 0)))
-        vectors[rows] = embed(model, role, content.take(rows))
+        vectors[rows] = model.embed(role, content.take(rows))
     params = Params({**model.params.tables, role: vectors}, model.params.dense)
     return dataclasses.replace(model, params=params)
-
-
-def embed(model: "Recommender", role: str, content: Content) -> np.ndarray:
-    """The vectors that rank, for any content."""
-    return cast(ContentModel, model.config).embed(model.params, role, content).vectors
 
 
 def asking(
@@ -108,6 +115,12 @@ def asking(
     place = Vocabulary(frame.index).rows(ids)
     given = np.flatnonzero(place >= 0)
     content = model.content["user"].take(rows).updated(given, frame.iloc[place[given]])
-    personal = queries.personal.asking(embed(model, "user", content))
-    rows = np.where(content.usable, np.arange(len(rows)), -1)
+    vectors, warm = model.embed("user", content), content.usable
+    if model.likes is not None:
+        # What the user's likes added to their vector stays.
+        liking = queries.rows >= 0
+        before = model.embed("user", model.content["user"].take(rows[liking]))
+        vectors[liking] += queries.personal.queries[queries.rows[liking]] - before
+        warm |= liking
+    personal, rows = queries.personal.asking(vectors), np.where(warm, np.arange(len(rows)), -1)
     return dataclasses.replace(queries, personal=personal, rows=rows)

@@ -40,7 +40,7 @@ class Ranker:
         self.queries = self._checked(queries)
         self._block = block_size(len(items))
 
-    def asking(self, queries: np.ndarray) -> "Ranker":
+    def asking(self, queries: Any) -> "Ranker":
         """A ranker for other queries, which shares this one's items on the device."""
         other = copy.copy(self)
         other.queries, other._factors = self._checked(queries), self._factors
@@ -52,7 +52,7 @@ class Ranker:
         return queries
 
     @functools.cached_property
-    def _factors(self) -> jax.Array:
+    def _factors(self) -> jax.Array | None:
         return jax.device_put(np.pad(self.items.T, ((0, 0), (0, -len(self.items) % ranking.GROUP))))
 
     def pair_scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -100,8 +100,12 @@ class Ranker:
         run = functools.partial(_count_rivals, *self._catalogue(allowed), excluded)
         return self._blockwise(run, rows, spans, targets)
 
+    def _inputs(self, rows: np.ndarray) -> np.ndarray:
+        """The vectors of some queries or, for a ranker without factors, their scores."""
+        return self.queries[rows]
+
     def _catalogue(self, allowed: np.ndarray | None) -> tuple[Any, ...]:
-        if allowed is not None:
+        if allowed is not None and self._factors is not None:
             allowed = jax.device_put(np.pad(allowed, (0, self._factors.shape[1] - len(allowed))))
         return self._scorer, self._factors, len(self.items), allowed
 
@@ -112,7 +116,7 @@ class Ranker:
             part: Any = slice(start, start + size)
             if start + size > len(rows):
                 part = np.minimum(np.arange(start, start + size), len(rows) - 1)
-            results = run(self.queries[rows[part]], *(array[part] for array in rest))
+            results = run(self._inputs(rows[part]), *(array[part] for array in rest))
             return [np.asarray(result)[: len(rows) - start] for result in results]
 
         first = one_block(0)
@@ -129,8 +133,10 @@ def _largest(vectors: np.ndarray) -> float:
 
 
 def _scores(
-    scorer: scorers.Scorer, queries: jax.Array, factors: jax.Array, num_items: int
+    scorer: scorers.Scorer, queries: jax.Array, factors: jax.Array | None, num_items: int
 ) -> jax.Array:
+    if factors is None:
+        return queries
     scores = scorer(lambda columns: scorers.dot_all(queries[:, columns], factors[columns]))
     return scores.at[:, num_items:].set(-jnp.inf)
 
@@ -138,7 +144,7 @@ def _scores(
 @functools.partial(jax.jit, static_argnames=("scorer", "num_items", "k"))
 def _top_k(
     scorer: scorers.Scorer,
-    factors: jax.Array,
+    factors: jax.Array | None,
     num_items: int,
     allowed: jax.Array | None,
     excluded: jax.Array,
@@ -153,7 +159,7 @@ def _top_k(
 @functools.partial(jax.jit, static_argnames=("scorer", "num_items"))
 def _count_rivals(
     scorer: scorers.Scorer,
-    factors: jax.Array,
+    factors: jax.Array | None,
     num_items: int,
     allowed: jax.Array | None,
     excluded: jax.Array,

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 from pandas.api.internals import create_dataframe_from_blocks
 
-from recjax import explanation, newcomers, storage, updates
+from recjax import contexts, explanation, newcomers, storage, updates
 from recjax.data.features.content import Content
 from recjax.data.features.tables import alike_records
 from recjax.data.ids import Vocabulary, as_ids
@@ -21,7 +21,8 @@ from recjax.data.sessions import read_sessions
 from recjax.data.timeline import Timeline
 from recjax.errors import RecjaxError, check_whole, unknown_name
 from recjax.files import PathLike
-from recjax.models import Model
+from recjax.history_ranker import ranker_of
+from recjax.models import ContentModel, Model
 from recjax.models.interface import rating_range
 from recjax.models.sides import ROLES
 from recjax.queries import Queries, seen_on_device
@@ -50,7 +51,9 @@ class Recommender:
         rule: What ratings mean, for the training events and all later ones.
         history: A row for each epoch: loss, gradient magnitude, validation score and seconds.
         timeline: The histories in order, if the model reads them.
-        content: The encoded features of `"user"` and `"item"`, if the model reads them.
+        content: The encoded features of `"user"` and `"item"`, if the model reads them, and the
+            encoder of `"context"`.
+        likes: Users x items, with the net weight of each like, if queries are made from them.
     """
 
     config: Model
@@ -64,6 +67,7 @@ class Recommender:
     history: pd.DataFrame
     timeline: Timeline | None = None
     content: dict[str, Content] = dataclasses.field(default_factory=dict)
+    likes: sp.csr_array | None = None
 
     def recommend(
         self,
@@ -83,17 +87,18 @@ class Recommender:
             exclude_seen: Whether to leave out the items in a user's history, liked or not.
             allow: The only item ids that may be recommended.
             deny: Item ids that must not be.
-            context: For models that read context. The others refuse it.
+            context: For a model that reads it, the present circumstances, such as `{"hour": 18}`;
+                or a table with a row for each user, in their order or with a column `user`.
 
         Returns:
             The columns `user`, `item`, `rank` (from 1), `score` and `source`. The source is
             `"model"`, or `"popular"` for a user with no likes and no usable features.
         """
-        self._refuse(context=context)
         users = list(users) if isinstance(users, Iterator) else users
         rows = np.arange(len(self.users)) if users is None else self.users.rows(users)
         ids = self.users.match(users)[0].values if -1 in rows else self.users.ids.values.take(rows)
-        return self._lists(self.queries(rows), ids, k, exclude_seen, self.allowed(allow, deny))
+        queries = contexts.given(self, self.queries(rows), ids, context)
+        return self._lists(queries, ids, k, exclude_seen, self.allowed(allow, deny))
 
     def recommend_for(
         self,
@@ -108,8 +113,8 @@ class Recommender:
     ) -> pd.DataFrame:
         """`recommend` for the users of events that the model has not trained on.
 
-        A known user's events add to their history, for this call only. A sequence model reads them;
-        the others just leave their items out. The options and the result are those of `recommend`.
+        A known user's events add to their history, for this call only. `Popular` and the tower
+        models only leave their items out. The options and the result are those of `recommend`.
 
         Args:
             events: The result of `rj.read`, or a source that it reads with no options. Or a list of
@@ -117,7 +122,6 @@ class Recommender:
             user_features: For models that read them, a table of users who are served too, events
                 or not. For an anonymous user, one row such as `{"age": 31}`.
         """
-        self._refuse(context=context)
         events, anonymous = read_sessions(events, self.rule)
         model = newcomers.met(self, events, ["item"])
         model._item_rows(events.items.ids, "events")
@@ -138,6 +142,7 @@ class Recommender:
         if frame is not None:
             queries = newcomers.asking(model, queries, events.users.ids, rows, frame)
         listed = np.array([None]) if anonymous else ids.values
+        queries = contexts.given(model, queries, listed, context)
         return model._lists(queries, listed, k, exclude_seen, model.allowed(allow, deny))
 
     def similar_items(
@@ -175,18 +180,19 @@ class Recommender:
         return self.queries(user_rows).pair_scores(item_rows)
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
-        """What one score rests on, for a model that reads features.
+        """What one score rests on, without any context.
 
         Returns:
-            For each `side`, a row for the `part` `"id"` and one for all of `"content"`, with their
-            `attention` weights, then one for each `field`, largest effect first. The `effect` is
-            how much lower the score would be if that part were missing.
+            Each `item` of the user's history and its `effect` on the score, highest first. A tower
+            model reads no history, and gives for each `side` a row for the `part` `"id"` and one
+            for all of `"content"`, with their `attention` weights, then one for each `field`. There
+            the `effect` is how much lower the score would be if that part were missing.
         """
         return explanation.explain(self, user, item)
 
     def id_weights(self, side: str) -> pd.Series:
         """For each `"user"` or `"item"`, the weight that the attention or gate gives its id."""
-        config = explanation.content_model(self, "id_weights")
+        config = explanation.gated_model(self)
         if side not in ROLES:
             raise unknown_name("side", side, ROLES)
         weights = config.embed(self.params, side, self.content[side]).id_weight
@@ -218,7 +224,9 @@ class Recommender:
     def notes(self) -> list[str]:
         """For a model that can read features, a sentence on what it reads of each side."""
         return [
-            f"It reads the {role}s' ids and features: {', '.join(content.encoder.names)}."
+            f"It reads the context: {', '.join(content.encoder.names)}."
+            if role == "context"
+            else f"It reads the {role}s' ids and features: {', '.join(content.encoder.names)}."
             if content.encoder.size
             else f"It reads the {role}s' ids alone: it has no {role} features."
             for role, content in self.content.items()
@@ -227,6 +235,10 @@ class Recommender:
     def ids(self, role: str) -> Vocabulary:
         """The ids of `"user"` or `"item"`."""
         return self.users if role == "user" else self.items
+
+    def embed(self, role: str, content: Content) -> np.ndarray:
+        """For a model that reads features, the vectors of any users or items."""
+        return cast(ContentModel, self.config).embed(self.params, role, content).vectors
 
     def queries(self, rows: np.ndarray) -> Queries:
         """The stored queries of user rows, -1 for an unknown user, under the cold policy."""
@@ -250,14 +262,14 @@ class Recommender:
 
     @functools.cached_property
     def _personal(self) -> Ranker:
-        return Ranker(*self.config.user_vectors(self.params))
+        return ranker_of(self.config.user_vectors(self.params), self.likes)
 
     @functools.cached_property
     def _ratings(self) -> Ranker:
         """The row -1 of either side stands for an unknown id."""
-        known = self.config.user_vectors(self.params)
+        known = cast(ContentModel, self.config).user_vectors(self.params)
         users, items = (
-            np.vstack([side, newcomers.embed(self, role, self.content[role].take(np.array([-1])))])
+            np.vstack([side, self.embed(role, self.content[role].take(np.array([-1])))])
             for role, side in zip(ROLES, known[:2], strict=True)
         )
         return Ranker(users, items, known.scorer)
@@ -268,7 +280,8 @@ class Recommender:
 
     @functools.cached_property
     def _neighbours(self) -> Ranker:
-        return Ranker(*self.config.neighbour_vectors(self.params))
+        each = sp.eye_array(len(self.items), dtype=bool, format="csr")
+        return ranker_of(self.config.neighbour_vectors(self.params), each)
 
     @functools.cached_property
     def _stored(self) -> np.ndarray:
@@ -293,11 +306,6 @@ class Recommender:
         # One assignment replaces the fields and drops all that was cached from the old ones.
         object.__setattr__(self, "__dict__", vars(model))
         return self
-
-    def _refuse(self, **options: Any) -> None:
-        for name, value in options.items():
-            if value is not None:
-                raise RecjaxError(f"{type(self.config).__name__} does not read {name}.")
 
     def _lists(
         self, queries: Queries, ids: Any, k: int, exclude_seen: bool, allowed: np.ndarray | None

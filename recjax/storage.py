@@ -25,7 +25,14 @@ from recjax.training import Params
 FORMAT_VERSION = 1
 _PARTS = {
     part.__name__: part
-    for part in (samplers.Popularity, samplers.RankMixture, samplers.Uniform, NotStored)
+    for part in (
+        samplers.Adaptive,
+        samplers.Geometric,
+        samplers.Popularity,
+        samplers.RankMixture,
+        samplers.Uniform,
+        NotStored,
+    )
 }
 
 
@@ -53,6 +60,8 @@ def write(path: files.PathLike, model: dict[str, Any]) -> None:
     }
     if model["timeline"] is not None:
         arrays |= _flattened(vars(model["timeline"]), "timeline")
+    if model["likes"] is not None:
+        arrays |= _flattened(_csr_arrays(model["likes"]), "likes")
     for role, content in model["content"].items():
         arrays |= _flattened(_content_arrays(content), f"content/{role}")
     for side in ("users", "items"):
@@ -106,13 +115,23 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
         "rule": header["rule"] and LikeRule(**header["rule"]),
         "history": pd.DataFrame(header["history"]),
         "timeline": timeline,
+        "likes": _csr(likes, seen.shape) if (likes := _nested(arrays, "likes")) else None,
         "content": {role: _content(tree) for role, tree in _nested(arrays, "content").items()},
     }
 
 
+def _csr_arrays(matrix: sp.csr_array) -> dict[str, Any]:
+    return {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
+
+
+def _csr(tree: dict[str, Any], shape: tuple[int, int]) -> sp.csr_array:
+    matrix = sp.csr_array((tree["data"], tree["indices"], tree["indptr"]), shape=shape)
+    matrix.check_format()
+    return matrix
+
+
 def _content_arrays(content: Content) -> dict[str, Any]:
-    encoder, matrix = content.encoder, content.matrix
-    tree: dict[str, Any] = {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
+    encoder, tree = content.encoder, _csr_arrays(content.matrix)
     tree["fields"] = _json_bytes([dataclasses.asdict(field) for field in encoder.fields])
     for coder in encoder.coders:
         tree[str(encoder.fields.index(coder.field))] = {
@@ -132,10 +151,7 @@ def _content(tree: dict[str, Any]) -> Content:
             tokens = pd.Index(json.loads(coder["tokens"].tobytes()), dtype=str)
             coders.append(Coder(field, tokens, coder["weights"], coder["basis"]))
     encoder = Encoder(fields, tuple(coders))
-    entries = (tree["data"], tree["indices"], tree["indptr"])
-    matrix = sp.csr_array(entries, shape=(len(tree["trained"]), encoder.size))
-    matrix.check_format()
-    return Content(encoder, matrix, tree["trained"])
+    return Content(encoder, _csr(tree, (len(tree["trained"]), encoder.size)), tree["trained"])
 
 
 def _nested(arrays: Any, root: str) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """Events that a model has not trained on, as part of its users' histories."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax import newcomers
+from recjax import folding, newcomers
 from recjax.data.interactions import Interactions
 from recjax.data.timeline import Timeline, check_ordered, ranges
 from recjax.models import SequenceModel
@@ -29,6 +30,8 @@ def joined(model: "Recommender", events: Interactions) -> "Recommender":
     known = later.item >= 0
     added = sp.coo_array((known[known], (later.user[known], later.item[known])), model.seen.shape)
     model = dataclasses.replace(model, seen=model.seen + added.tocsr())
+    if model.likes is not None:
+        return folding.joined(model, later)
     if model.timeline is None:
         return model
     timeline = model.timeline.merged(later.take(known))[0]
@@ -53,7 +56,10 @@ def queries_after(model: "Recommender", events: Interactions, rows: np.ndarray) 
     """A query for each user of `events`, whose rows in the model are `rows`, after all of them."""
     users = np.arange(len(rows))
     later = _timeline(model, events, users)
-    queries = _with_seen(model, rows, later, users, later.span(users)[1])
+    cuts = later.span(users)[1]
+    queries = _with_seen(model, rows, later, users, cuts)
+    if model.likes is not None:
+        return folding.asking(model, queries, rows, later, users, cuts)
     if model.timeline is None:
         return queries
     timeline = model.timeline.of_users(rows).merged(later)[0]
@@ -73,11 +79,20 @@ def queries_before(model: "Recommender", events: Interactions) -> tuple[Queries,
     moment[np.lexsort((time, events.user))] = np.cumsum(new) - 1
     users, cuts = later.user[new], np.flatnonzero(new)
     queries = _with_seen(model, rows, later, users, cuts)
+    if model.likes is not None:
+        queries = folding.asking(model, queries, rows, later, users, cuts)
     if model.timeline is not None:
         timeline, positions = model.timeline.of_users(rows).merged(later)
         found = _vectors(model, timeline, timeline.span(users)[0], positions[cuts])
         queries = _with_vectors(queries, *found)
     return queries, moment
+
+
+def last_read(model: "Recommender", user: np.ndarray) -> np.ndarray:
+    """The items that a sequence model's query of one user row is made from, oldest first."""
+    timeline = cast(Timeline, model.timeline).of_users(user)
+    items, _ = next(_read(model, timeline, *timeline.span(np.arange(1))))
+    return items[-cast(SequenceModel, model.config).window(model.params) :]
 
 
 def check_readable(model: "Recommender", events: Interactions) -> None:
@@ -119,7 +134,20 @@ def _vectors(
     model: "Recommender", timeline: Timeline, start: np.ndarray, end: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The vectors of the spans that have an event to read, and each span's row in them, or -1."""
-    config: SequenceModel = model.config  # type: ignore[assignment]
+    config = cast(SequenceModel, model.config)
+    vectors, warm = [], []
+    for items, sizes in _read(model, timeline, start, end):
+        vectors.append(config.encode(model.params, items, sizes[sizes > 0]))
+        warm.append(sizes > 0)
+    rows = np.cumsum(np.concatenate(warm)) - 1
+    return np.concatenate(vectors), np.where(np.concatenate(warm), rows, -1)
+
+
+def _read(
+    model: "Recommender", timeline: Timeline, start: np.ndarray, end: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For some spans at a time, the items that their queries may read, and how many each has."""
+    config = cast(SequenceModel, model.config)
     undone = timeline.undone_at()
     read = config.reads(model.params, timeline) & (timeline.item >= 0)
     read = np.flatnonzero(read & (undone > np.arange(len(timeline))))
@@ -127,16 +155,11 @@ def _vectors(
     if len(read):
         # Twice the window leaves a full one unless most of it was undone.
         first = np.maximum(first, last - 2 * config.window(model.params))
-    vectors, warm = [], []
     for part in np.array_split(np.arange(len(end)), len(end) // _CHUNK + 1):
         owner, places = ranges(first[part], (last - first)[part])
         standing = undone[read[places]] >= end[part][owner]
         sizes = np.bincount(owner[standing], minlength=len(part))
-        items = timeline.item[read[places[standing]]]
-        vectors.append(config.encode(model.params, items, sizes[sizes > 0]))
-        warm.append(sizes > 0)
-    rows = np.cumsum(np.concatenate(warm)) - 1
-    return np.concatenate(vectors), np.where(np.concatenate(warm), rows, -1)
+        yield timeline.item[read[places[standing]]], sizes
 
 
 def _with_vectors(queries: Queries, vectors: np.ndarray, rows: np.ndarray) -> Queries:

@@ -59,7 +59,7 @@ class Interactions:
         context: Further columns that describe each event.
         user_features: A table indexed by user id.
         item_features: A table indexed by item id. It may hold items that have no events.
-        fields: For `"user"` and `"item"`, the features in that table and their types.
+        fields: For `"user"`, `"item"` and `"context"`, the features in that table and their types.
         rule: What the ratings mean.
         name: Where the events came from.
         notes: What reading assumed, and which rows it left out.
@@ -129,6 +129,15 @@ class Interactions:
     def pair_keys(self) -> np.ndarray:
         """One 64-bit number for each event that is equal for equal user and item."""
         return self.user.astype(np.int64) * self.num_items + self.item
+
+    def contexts(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """The distinct contexts in sorted order, and each event's row among them."""
+        frame = pd.DataFrame(self.context, range(len(self)))
+        codes = np.zeros(len(self), np.int64)
+        for _, column in frame.items():
+            codes = codes << 32 | Vocabulary.encode(column, from_text=False)[1] + 1
+            codes = pd.factorize(codes, sort=True)[0]
+        return frame.iloc[np.unique(codes, return_index=True)[1]], codes
 
     def item_rows_in(self, catalogue: Vocabulary) -> np.ndarray:
         """The row in a model's catalogue of each of these items, -1 if none. Some must have one."""

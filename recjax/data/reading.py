@@ -12,6 +12,7 @@ import pandas as pd
 
 from recjax.data import columns, sources, values
 from recjax.data.columns import Column
+from recjax.data.features.fields import chosen_types, infer
 from recjax.data.features.tables import read_features
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions, LikeRule
@@ -52,7 +53,7 @@ def read(
         weight: The column of counts, hours or quantities. Negative values are returns.
         time: The column or columns of times, or `"row"` if the rows are in order.
         time_format: A `strptime` format, for dates that could be read in more than one way.
-        context: Further columns to keep with each event.
+        context: Columns that describe each event's circumstances, such as a place or an hour.
         user_features: A source with a row for each user.
         item_features: A source with a row for each item.
         feature_types: Types to use instead of the inferred ones, by column: `"category"`,
@@ -74,7 +75,7 @@ def read(
         raise RecjaxError(f"{table.name} has no rows of events.")
     places = _places(table, chosen)
     frame = table.frame
-    for place in (place for role in places if role != "context" for place in places[role]):
+    for place in (place for role in places for place in places[role]):
         columns.cells(table, place)
     roles = (f"{role}={frame.columns[place]!r}" for role in places for place in places[role])
     notes = [f"Columns: {', '.join(roles)}."]
@@ -110,9 +111,12 @@ def read(
     elif in_order:
         fields["time"] = np.arange(len(events))
         fields["numbering"] = _fingerprint(events)
-    if places["context"]:
-        fields["context"] = frame.iloc[:, places["context"]].reset_index(drop=True).copy()
     fields["fields"], feature_names = {}, []
+    if places["context"]:
+        kept = fields["context"] = frame.iloc[:, places["context"]].reset_index(drop=True).copy()
+        fields["fields"]["context"] = infer(kept, chosen_types(feature_types, "context", kept))
+        notes.append(f"Context: {', '.join(map(str, fields['fields']['context']))}.")
+        feature_names += [("context", name) for name in kept]
     for role, ids, features in (
         ("user", events.users, user_features),
         ("item", events.items, item_features),
@@ -133,7 +137,7 @@ def _check_typed(types: Mapping[Column, str], names: list[tuple[str, Any]]) -> N
     spellings = {side + columns.plain(name) for role, name in names for side in ("", role)}
     for name in types:
         if not names:
-            raise RecjaxError("feature_types needs user_features or item_features.")
+            raise RecjaxError("feature_types needs user_features, item_features or context.")
         if columns.plain(name) not in spellings:
             raise unknown_name("feature column", name, (name for _, name in names))
 

@@ -10,6 +10,7 @@ from recjax.data.features.content import Content
 from recjax.data.features.encoder import Encoder
 from recjax.data.feedback import Feedback
 from recjax.data.interactions import Interactions
+from recjax.data.situations import Situations
 from recjax.data.timeline import Timeline
 
 
@@ -39,6 +40,10 @@ class TrainingSet:
     @functools.cached_property
     def feedback(self) -> Feedback:
         return Feedback.of(self.events)
+
+    @functools.cached_property
+    def situations(self) -> Situations | None:
+        return Situations.of(self.events, self.feedback)
 
     @functools.cached_property
     def timeline(self) -> Timeline:

@@ -70,8 +70,8 @@ def compare(
         if any(_protocol(report) != _protocol(first) for report in seeds):
             raise RecjaxError(
                 f"{name} and {next(iter(runs))} were evaluated on different test sets (or with a "
-                "different k, like threshold, exclude_seen, rolling or filter), so they cannot be "
-                "compared."
+                "different k, like threshold, exclude_seen, rolling, context or filter), so they "
+                "cannot be compared."
             )
     metric = metric or f"ndcg@{first.ks[0]}"
     values = {name: _by_seed(seeds, metric) for name, seeds in runs.items()}
@@ -114,7 +114,8 @@ def _listed(reports: object) -> list[Report]:
 
 def _protocol(report: Report) -> tuple[object, ...]:
     targets = report.targets
-    return report.fingerprint(), report.ks, targets.exclude_seen, targets.rolling, targets.filters
+    options = (report.ks, targets.exclude_seen, targets.rolling, targets.filters)
+    return report.fingerprint(), len(targets.owner), *options
 
 
 def _by_seed(seeds: list[Report], metric: str) -> pd.DataFrame:

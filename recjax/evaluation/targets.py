@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax import long_tail, metrics, updates
+from recjax import contexts, long_tail, metrics, updates
 from recjax.data.feedback import Feedback, entry_rows
 from recjax.data.ids import Vocabulary, as_ids, as_text
 from recjax.data.interactions import Interactions
@@ -23,9 +23,9 @@ _TARGETS_PER_ROW = 32
 class Targets:
     """The distinct items that each query is followed by. Arrays have an entry a target, by query.
 
-    A user has one query, or in a rolling evaluation one for each moment. A like ranks below every
-    other item with the same score, so ties never flatter a model; a dislike has its place in the
-    list. The rank is infinite if the item cannot be recommended.
+    A user has one query for each context, and in a rolling evaluation for each moment. A like ranks
+    below every other item with the same score, so ties never flatter a model; a dislike has its
+    place in the list. The rank is infinite if the item cannot be recommended.
 
     Attributes:
         users: The raw ids of the users who have targets.
@@ -59,6 +59,7 @@ class Targets:
             queries, asked = updates.queries_before(model, test)
         else:
             queries, asked = model.queries(user_rows), test.user
+        queries, asked = contexts.of_events(model, queries, asked, test)
         feedback, likes, dislikes = _verdicts(test, asked, len(queries), model)
         pairs = (2 * likes.astype(np.int8) + dislikes).tocsr()
         present = np.diff(pairs.indptr) > 0

@@ -88,8 +88,7 @@ class ACCM(TowerModel):
         def finished(params: training.Params) -> training.Params:
             return training.Params(params.tables, params.dense | scale)
 
-        if (validate := monitor.validate) is not None:
-            monitor = dataclasses.replace(monitor, validate=lambda p: validate(finished(p)))
+        monitor = monitor.seeing(finished)
         params, history = super().fit(data, seed=seed, monitor=monitor)
         return training.Trained(finished(params), history)
 

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import scipy.sparse as sp
 
 from recjax import scorers
 from recjax.data.features.content import Content
@@ -17,6 +18,18 @@ class Vectors(NamedTuple):
     queries: np.ndarray
     items: np.ndarray
     scorer: scorers.Scorer = scorers.whole
+
+
+class Neighbours(NamedTuple):
+    """Item-to-item weights. An item's score is the sum of its column over the user's likes.
+
+    Attributes:
+        weights: `[num_items, num_items]`. If they are sparse, all are above zero.
+        floor: With sparse weights, each item's score where the sum is empty: tiny, and above zero.
+    """
+
+    weights: Any
+    floor: Any = None
 
 
 class Embedded(NamedTuple):
@@ -41,11 +54,36 @@ class Model(Protocol):
     def fit(self, data: TrainingSet, *, seed: int, monitor: Monitor) -> Trained:
         """Learns the weights."""
 
-    def user_vectors(self, params: Params) -> Vectors:
+    def user_vectors(self, params: Params) -> Vectors | Neighbours:
         """A query for each training user, and the items to rank for them."""
 
-    def neighbour_vectors(self, params: Params) -> Vectors:
+    def neighbour_vectors(self, params: Params) -> Vectors | Neighbours:
         """A query for each item, and the items to rank as similar to it."""
+
+
+class Factorization:
+    """A base for models that serve the product of their tables `user` and `item`."""
+
+    def user_vectors(self, params: Params) -> Vectors:
+        return Vectors(params.tables["user"], params.tables["item"])
+
+    def neighbour_vectors(self, params: Params) -> Vectors:
+        return cosine_vectors(params.tables["item"])
+
+
+class FoldInModel(Model, Protocol):
+    """A model with `reads_likes`, whose caller keeps the users' likes and their table `user`.
+
+    One that serves `Neighbours` has no such table, and needs neither method.
+    """
+
+    def fold_in(
+        self, params: Params, likes: sp.csr_array, before: sp.csr_array, vectors: np.ndarray
+    ) -> np.ndarray:
+        """The queries for rows of likes, of users who had `vectors` while they liked `before`."""
+
+    def terms(self, params: Params, likes: sp.csr_array) -> np.ndarray:
+        """What each like in a single row adds to its query."""
 
 
 @runtime_checkable
@@ -77,6 +115,14 @@ class ContentModel(Model, Protocol):
 
     def embed(self, params: Params, role: str, content: Content) -> Embedded:
         """The vectors of any users or items."""
+
+    def user_vectors(self, params: Params) -> Vectors:
+        """As for any model."""
+
+
+@runtime_checkable
+class GatedModel(ContentModel, Protocol):
+    """A model that weighs an id against its features."""
 
     def id_weights(self, user: float, item: float) -> tuple[float, float]:
         """The weights of the two ids in one pair's score, given those in their own vectors."""

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from recjax import samplers
-from recjax.errors import RecjaxError, unknown_name
+from recjax.errors import RecjaxError, UnsuitedDataError, unknown_name
 
 SHARED_SAMPLERS: dict[str, Any] = {
     "popularity": samplers.Popularity(0.5, 1.0),
@@ -46,6 +46,15 @@ def pair(config: Any, setting: str, default: Any) -> tuple[Any, ...]:
     value = getattr(config, setting)
     values = several(setting, default if value is None else value, 2)
     return tuple(None if number is None else float(number) for number in values)
+
+
+def check_square_fits(model: str, num_items: int, most: int, advice: str) -> None:
+    """Refuses a catalogue that is too large for a weight for each pair of items."""
+    if num_items > most:
+        raise UnsuitedDataError(
+            f"{model} takes at most {most:,} items, and the data has {num_items:,}: its matrix "
+            f"would need {4 * num_items**2 / 2**30:,.1f} GiB. {advice}"
+        )
 
 
 def check_trainable(config: Any) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from recjax.indexing import bisect, first_stride, take
+from recjax.samplers import ranks
 from recjax.samplers.interface import settle_numbers
 from recjax.scorers import dot_all
 
@@ -55,9 +56,7 @@ class RankMixture:
         chex.assert_shape(queries, (None, dim))
         queries = lax.stop_gradient(queries)
         uniform = jax.random.uniform(key, (2, n, len(queries)))
-        tail = jnp.expm1(-num_items / self.mean_rank)
-        rank = (-self.mean_rank * jnp.log1p(uniform[0] * tail)).astype(jnp.int32)
-        rank = jnp.minimum(rank, num_items - 1)
+        rank = ranks.draw(uniform[0], self.mean_rank, num_items)
 
         # The floor makes all factors equally likely for a query of zeros.
         weights = jnp.abs(queries) * state.deviation + 1e-30
@@ -84,8 +83,8 @@ class RankMixture:
         place = take(places, negatives)
         rank = jnp.where(queries[:, None] > 0, place, num_items - 1 - place)
         log_factor = jnp.log(weights) - jnp.log(weights.sum(axis=-1, keepdims=True))
-        log_first = jnp.log(jnp.expm1(-1 / self.mean_rank) / jnp.expm1(-num_items / self.mean_rank))
-        return log_first + jax.nn.logsumexp(log_factor[:, None] - rank / self.mean_rank, axis=-1)
+        log_rank = ranks.log_probability(rank, self.mean_rank, num_items)
+        return jax.nn.logsumexp(log_factor[:, None] + log_rank, axis=-1)
 
 
 def _descending_order(standardised: jax.Array) -> jax.Array:

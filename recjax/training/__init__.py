@@ -1,9 +1,10 @@
 """The one training loop. A model describes its `Objective`; `train` does the rest."""
 
-from recjax.training.driver import Monitor, Plan, Trained, train
+from recjax.training.driver import Plan, train
 from recjax.training.muon import MUON
 from recjax.training.objective import Batch, Objective, Params
 from recjax.training.optimizers import SGD, Adagrad, Dense, TableOptimizer
+from recjax.training.progress import Monitor, Progress, Trained
 from recjax.training.steps import Learner
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Objective",
     "Params",
     "Plan",
+    "Progress",
     "TableOptimizer",
     "Trained",
     "train",

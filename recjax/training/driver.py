@@ -1,24 +1,17 @@
-"""The host side of training: epochs, progress, history, early stopping and divergence."""
+"""The host side of training: compiling, and running the epochs."""
 
 import concurrent.futures
 import dataclasses
-import math
-import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import tqdm.auto
 
-from recjax.errors import DivergenceError
 from recjax.training import steps
 from recjax.training.objective import Params
+from recjax.training.progress import RUNAWAY, Monitor, Progress, Trained, diverged
 
 _BLOCKS_PER_CALL = 256
-_CHECKS = 20
-# An adaptive optimiser can ruin a model without reaching infinity. No sane loss or weight is near.
-_RUNAWAY = 1e4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,28 +47,6 @@ class Plan:
             first = stop
 
 
-@dataclasses.dataclass(frozen=True)
-class Monitor:
-    """How a training run is watched.
-
-    Attributes:
-        validate: Scores weights on validation data; higher is better.
-        label: The progress bar's label.
-        progress: Whether to show the bar; `None` shows it on a terminal or in a notebook.
-    """
-
-    validate: Callable[[Params], float] | None = None
-    label: str = "fit"
-    progress: bool | None = None
-
-
-class Trained(NamedTuple):
-    """Weights on the host, and one record for each epoch."""
-
-    params: Params
-    history: list[dict[str, float]]
-
-
 def train(
     learner: steps.Learner,
     shapes: Params,
@@ -87,8 +58,7 @@ def train(
 ) -> Trained:
     """Trains from `start()`, which runs while the steps compile.
 
-    With validation, the weights are scored at the start and up to twenty times after it. Training
-    stops when the plan's patience runs out, and returns the best weights.
+    With validation, it stops when the plan's patience runs out, and returns the best weights.
 
     Args:
         learner: The objective and its optimisers.
@@ -98,7 +68,7 @@ def train(
         seed: Decides every random draw.
         monitor: Validation and progress.
     """
-    began = time.perf_counter()
+    progress = Progress(monitor, plan.epochs, plan.patience)
     words = np.random.SeedSequence(seed).generate_state(2)
     learner = jax.device_put(learner)
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
@@ -110,12 +80,9 @@ def train(
         state = jax.device_put(learner.init(initial.result()), may_alias=False)
         del initial  # a second copy of every table
 
-    history: list[dict[str, float]] = []
-    best = _Best(monitor.validate)
-    if monitor.validate:
-        history.append({"epoch": 0, **best.check(state.params), "seconds": _since(began)})
     total = plan.epochs * plan.blocks
-    with _bar(monitor, plan.epochs) as bar:
+    with progress:
+        progress.record(0, state.params, {})
         for epoch in range(1, plan.epochs + 1):
             record: dict[str, float] = dict.fromkeys(learner.objective.STATS, 0.0)
             for first, stop in plan.calls(epoch):
@@ -125,60 +92,10 @@ def train(
                 state, sums = run_blocks(learner, state, sampler_state, words, blocks)
                 for name, values in zip(record, np.asarray(sums, np.float64), strict=True):
                     record[name] += values.mean() / (plan.blocks * plan.steps)
-                if not all(abs(value) < _RUNAWAY for value in record.values()):
-                    raise _diverged(f"in epoch {epoch}")
-                bar.update(stop / plan.blocks - bar.n)
-            if monitor.validate and (plan.epochs - epoch) % math.ceil(plan.epochs / _CHECKS) == 0:
-                record |= best.check(state.params)
-            bar.set_postfix(record, refresh=False)
-            history.append({"epoch": epoch, **record, "seconds": _since(began)})
-            if best.checks_since == plan.patience:
+                if not all(abs(value) < RUNAWAY for value in record.values()):
+                    raise diverged(f"in epoch {epoch}")
+                progress.advance(stop / plan.blocks)
+            progress.record(epoch, state.params, record)
+            if progress.stopped:
                 break
-    return Trained(best.params or _on_host(state.params), history)
-
-
-class _Best:
-    """The weights that have scored highest on validation data so far."""
-
-    def __init__(self, validate: Callable[[Params], float] | None) -> None:
-        self.validate: Any = validate
-        self.params: Params | None = None
-        self.score = self.trained_score = -math.inf
-        self.checks_since = 0
-
-    def check(self, params: Params) -> dict[str, float]:
-        params = _on_host(params)
-        score = self.validate(params)
-        # Early steps may fall below a warm start before they pass it, so it sets no bar to beat.
-        if self.params is not None:
-            self.checks_since = 0 if score > self.trained_score else self.checks_since + 1
-            self.trained_score = max(score, self.trained_score)
-        if score >= self.score:
-            self.score, self.params = score, params
-        return {"validation": score}
-
-
-def _on_host(params: Params) -> Params:
-    """A checked copy, which the next step's update in place cannot change."""
-    params = jax.tree.map(np.array, params)
-    for weights in jax.tree.leaves(params):
-        if not -_RUNAWAY < weights.min() <= weights.max() < _RUNAWAY:
-            raise _diverged("by the last step")
-    return params
-
-
-def _diverged(when: str) -> DivergenceError:
-    return DivergenceError(
-        f"Training diverged {when}: the loss or the weights became huge or NaN. "
-        "Lower learning_rate."
-    )
-
-
-def _bar(monitor: Monitor, epochs: int) -> tqdm.tqdm:
-    layout = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
-    hidden = None if monitor.progress is None else not monitor.progress
-    return tqdm.auto.tqdm(total=epochs, desc=monitor.label, bar_format=layout, disable=hidden)
-
-
-def _since(began: float) -> float:
-    return time.perf_counter() - began
+    return progress.result(state.params)

@@ -36,12 +36,12 @@ def read_features(
         encoding: The encoding of a text file.
         note: Takes each line for the summary.
     """
-    table = _table(source, role, [id_name], encoding)
+    table = load(source, role, [id_name], encoding)
     place = _place(table, [id_name])
     if place is None:
         place = _first_with_ids(table, role, vocabulary)
         if _has_ids_as_index(source, table.frame.iloc[:, place], vocabulary):
-            table, place = _table(source.rename_axis(role), role, [], None), 0
+            table, place = load(source.rename_axis(role), role, [], None), 0
     chosen = chosen_types(types, role, table.frame.columns)
     frame, gathered = _by_id(table, place, role, vocabulary, chosen)
     matched = int((vocabulary.rows(frame.index) >= 0).sum())
@@ -81,7 +81,7 @@ def read_later(
     Its ids are in the column that had them in training, else in one with a usual name. If `lone`,
     a table of one row may have neither, and its id is then `None`.
     """
-    table = _table(source, role, [name for field in fields for name in field.columns], encoding)
+    table = load(source, role, [name for field in fields for name in field.columns], encoding)
     id_names = [field.columns[0] for field in fields if field.type == "id"]
     features = [field for field in fields if field.type not in ("id", "year")]
     taken = {columns.plain(name) for field in features for name in field.columns}
@@ -120,7 +120,10 @@ def _is_records(source: Any) -> bool:
     return isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source)
 
 
-def _table(source: Any, role: str, named: list[Any], encoding: str | None) -> sources.Table:
+def load(
+    source: Any, role: str, named: list[Any], encoding: str | None, option: str = ""
+) -> sources.Table:
+    """A table of features, or a single row of them. Errors call it by its `option`."""
     if isinstance(source, pd.Series):
         source = [source.to_dict()]
     if isinstance(source, Mapping) and any(map(pd.api.types.is_scalar, source.values())):
@@ -129,7 +132,7 @@ def _table(source: Any, role: str, named: list[Any], encoding: str | None) -> so
         source = pd.DataFrame(list(source))
     named = [*named, "id", *columns.USUAL_NAMES[role]]
     table = columns.with_header(sources.load(source, encoding=encoding), named)
-    name = f"{table.name} ({role}_features)"
+    name = f"{table.name} ({option or role + '_features'})"
     if table.frame.empty:
         raise RecjaxError(f"{name} has no rows.")
     names = pd.Series(table.frame.columns, dtype=object)

@@ -1,0 +1,68 @@
+"""What users liked at given moments, as rows of a sparse matrix."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from recjax.data.feedback import entry_rows
+from recjax.data.timeline import COLUMNS, Timeline, ranges
+
+
+@dataclasses.dataclass(frozen=True)
+class Histories:
+    """Spans of one timeline. They may overlap, so their rows are built only when asked for.
+
+    Attributes:
+        timeline: The events.
+        undone: Its `undone_at`.
+        start: Where each span starts.
+        end: Where each span ends.
+        num_items: The size of the catalogue.
+    """
+
+    timeline: Timeline
+    undone: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    num_items: int
+
+    @classmethod
+    def of(
+        cls, likes: sp.csr_array, later: Timeline, users: np.ndarray, cuts: np.ndarray
+    ) -> "Histories":
+        """For each of `users`, their row of `likes` and their later events before its cut."""
+        # As in training, a like wins against a dislike at the same time.
+        later = later.take(np.lexsort((later.liked, later.time, later.user)))
+        ones = np.ones(likes.nnz, bool)
+        stored = (entry_rows(likes), likes.indices, ones, likes.data, np.zeros(likes.nnz))
+        added = dataclasses.replace(later, time=np.arange(1, len(later) + 1))
+        columns: Any = map(np.append, stored, (vars(added)[name] for name in COLUMNS))
+        both = Timeline(*columns, "order")  # type: ignore[call-arg]
+        both = both.take(np.argsort(both.user, kind="stable"))
+        undone = np.where(both.item >= 0, both.undone_at(), 0)
+        return cls(
+            both, undone, both.span(users)[0], likes.indptr[users + 1] + cuts, likes.shape[1]
+        )
+
+    def __getitem__(self, rows: np.ndarray) -> sp.csr_array:
+        """The likes at the end of some spans, each with its net weight."""
+        start, end = self.start[rows], self.end[rows]
+        owner, places = ranges(start, end - start)
+        items, shape = np.maximum(self.timeline.item[places], 0), (len(start), self.num_items)
+        weights = self.timeline.weight[places] * (self.timeline.item[places] >= 0)
+        # Both matrices hold every pair, zeros too, so their entries line up.
+        net, standing = (
+            sp.coo_array((values.astype(np.float32), (owner, items)), shape).tocsr()
+            for values in (weights, self.undone[places] >= end[owner])
+        )
+        net.data = np.maximum(net.data, 0) * (standing.data > 0)
+        net.eliminate_zeros()
+        return net
+
+    def parts(self, size: int = 2**22) -> Iterator[np.ndarray]:
+        """The spans in groups of about `size` events."""
+        group = np.cumsum(self.end - self.start + 64) // size
+        return iter(np.split(np.arange(len(group)), np.flatnonzero(np.diff(group)) + 1))
