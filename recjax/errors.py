@@ -21,8 +21,9 @@ class DivergenceError(RecjaxError):
 def unknown_name(kind: str, name: object, valid: Iterable[object]) -> RecjaxError:
     """The error for a mistyped name: it gives the nearest valid name, then all of them."""
     names = [str(option) for option in valid]
-    nearest = difflib.get_close_matches(str(name), names, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {option.lower(): option for option in names}
+    nearest = difflib.get_close_matches(str(name).lower(), spellings, n=1)
+    hint = f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
     return RecjaxError(f"There is no {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
 
 

@@ -17,7 +17,7 @@ class Histories:
 
     Attributes:
         timeline: The events.
-        undone: Its `undone_at`.
+        undone: Its `undone_at`, with 0 for any event that is no like of a known item.
         start: Where each span starts.
         end: Where each span ends.
         num_items: The size of the catalogue.
@@ -42,7 +42,7 @@ class Histories:
         columns: Any = map(np.append, stored, (vars(added)[name] for name in COLUMNS))
         both = Timeline(*columns, "order")  # type: ignore[call-arg]
         both = both.take(np.argsort(both.user, kind="stable"))
-        undone = np.where(both.item >= 0, both.undone_at(), 0)
+        undone = np.where((both.item >= 0) & both.liked, both.undone_at(), 0)
         return cls(
             both, undone, both.span(users)[0], likes.indptr[users + 1] + cuts, likes.shape[1]
         )

@@ -176,7 +176,10 @@ class Interactions:
             "weight": self.weight,
         }
         frame = pd.DataFrame({name: c for name, c in columns.items() if c is not None})
-        return frame if self.context is None else frame.join(self.context, rsuffix="_context")
+        if self.context is None:
+            return frame
+        context = self.context.rename(columns={name: f"{name}_context" for name in frame})
+        return pd.concat([frame, context], axis=1)
 
     def __repr__(self) -> str:
         lines = [

@@ -5,11 +5,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from recjax import losses, nn, scorers
 from recjax.indexing import take, take_rows
 from recjax.models.bags import Bags
 from recjax.training import Params
+
+_MOST_HITS = 4  # with all of them summed, plain SGD diverges
 
 
 def item_side(summed: Any, squares: Any) -> Any:
@@ -55,20 +58,33 @@ class Machine:
         return self._read(key, {**self._parts(queries), "item": items.ravel()}, self.hidden_share)
 
     def scores(self, vectors: dict[str, Any], inputs: Any) -> jax.Array:
+        vectors = self._damped(vectors, inputs)
         queries = self._queries(vectors, inputs)
         items = self._items(vectors, inputs).reshape(len(queries), -1, queries.shape[1])
         return scorers.dot(queries, items)
 
     def penalty(self, vectors: dict[str, Any], inputs: Any, query: Any, items: Any) -> jax.Array:
+        vectors = self._damped(vectors, inputs)
         strengths = {"item": jnp.tile(items, len(vectors["user_ids"]))}
         total = jnp.zeros((), jnp.float32)
-        for role in {"user", "item", *self.bags}:
+        for role in sorted({"user", "item", *self.bags}):
             strength = strengths.get(role, query)
             if role != "context":
                 total += losses.l2(vectors[f"{role}_ids"], strength * inputs[role][0]).sum()
             if role in self.bags:
                 total += 0.5 * jnp.sum(strength * _squares(vectors, inputs, role, None))
         return total
+
+    def _damped(self, vectors: dict[str, Any], inputs: Any) -> dict[str, Any]:
+        """With the gradient of a feature that much of a step has cut to that of a few triples."""
+        vectors = dict(vectors)
+        for role in self.bags:
+            common, rare = vectors[f"{role}_features"]
+            hits = jnp.square(inputs[role][1].common).sum(axis=0)[:, None]
+            fixed = lax.stop_gradient(common)
+            share = _MOST_HITS / jnp.maximum(hits, _MOST_HITS)
+            vectors[f"{role}_features"] = nn.Bag(fixed + share * (common - fixed), rare)
+        return vectors
 
     def _parts(self, queries: jax.Array) -> dict[str, jax.Array]:
         return {role: take(rows, queries) for role, rows in self.owners.items()} or {

@@ -45,7 +45,7 @@ class VariantsTest(chex.TestCase):
         np.testing.assert_allclose(self.variant(scorers.dot_all)(query, items.T), [[11, 0]])
 
 
-@pytest.mark.parametrize("loss", [losses.bpr, losses.gradient_magnitude])
+@pytest.mark.parametrize("loss", [losses.bpr, losses.hinge, losses.gradient_magnitude])
 class TestEveryPairLoss:
     def test_vmap_equals_batch_axes(self, loss):
         scores = np.random.default_rng(0).normal(size=(2, 3, 5))

@@ -26,7 +26,15 @@ def rank_mixture_law(query, mean_rank):
     return law
 
 
+def by_rank(values, mean_rank):
+    """Ranks by falling value, equal values by position."""
+    law = np.exp(-np.argsort(np.argsort(-values, kind="stable")) / mean_rank)
+    return law / law.sum()
+
+
 LAWS = [
+    (samplers.Geometric(3.0), lambda query: by_rank(COUNTS, 3.0)),
+    (samplers.Adaptive(3.0), lambda query: by_rank(ITEMS @ query, 3.0)),
     (samplers.Uniform(), lambda query: np.full(12, 1 / 12)),
     (samplers.Popularity(0.5, 1), lambda query: ROOTS / ROOTS.sum()),
     (samplers.RankMixture(2.0), lambda query: rank_mixture_law(query, 2.0)),
@@ -64,6 +72,13 @@ def test_degenerate_vectors_give_valid_draws(items):
     negatives, log_q = sampler.sample(jax.random.key(0), state, jnp.zeros((2, items.shape[1])), 50)
     assert 0 <= negatives.min() <= negatives.max() < len(items)
     assert np.isfinite(log_q).all()
+
+
+def test_exact_adaptive_sampling_ranks_equal_scores_by_position():
+    scores, sampler = np.float32([1, -2, 1, 0, -2, 1, 7]), samplers.Adaptive(2.0)
+    state = sampler.init(scores[:, None], None)
+    negatives, log_q = sampler.sample(jax.random.key(0), state, np.ones((50, 1)), 9)
+    np.testing.assert_allclose(np.exp(log_q), by_rank(scores, 2.0)[negatives], rtol=1e-5)
 
 
 def test_the_order_of_a_large_catalogue_is_off_by_little():

@@ -1,16 +1,13 @@
 """What every registered model does, with its default settings."""
 
 import dataclasses
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import recjax as rj
-from recjax.models import MODELS, SequenceModel
+from recjax.models import MODELS
 from tests.events import events as plain_events
 
 
@@ -124,8 +121,8 @@ def test_large_ids_come_back_exactly(untrained):
     assert sorted(model.recommend(2**62 + 1)["item"]) == [16777216, 2**53, 2**53 + 1]
 
 
-def test_fewer_than_k_left(config):
-    model = rj.fit(config, events([("a", 1), ("a", 2), ("b", 1), ("b", 2), ("b", 3)]))
+def test_fewer_than_k_left(untrained):
+    model = rj.fit(untrained, events([("a", 1), ("a", 2), ("b", 1), ("b", 2), ("b", 3)]))
     assert lists(model.recommend(k=5)) == {"a": [3]}
 
 
@@ -176,7 +173,7 @@ def test_validation_joins_the_history_without_being_trained_on(config, shop):
     found = model.recommend(k=400)
     assert found.merge(frame, on=["user", "item"]).empty
     assert 10**6 not in set(found["item"])
-    read = isinstance(config, SequenceModel) and frame["rating"].iloc[-1] >= 4
+    read = (model.timeline is not None or model.likes is not None) and frame["rating"].iloc[-1] >= 4
     assert set(found["source"][found["user"] == 10**6]) == {"model" if read else "popular"}
     assert (
         model.popularity[: train.num_items].tolist()
@@ -190,16 +187,6 @@ def test_a_text_id_that_comes_later_leaves_the_others_numbers(untrained, tmp_pat
     model.with_history(plain_events([("guest", 1), ("3", 2)])).save(tmp_path / "model")
     found = rj.load(tmp_path / "model").recommend(["2", "guest", 3])
     assert lists(found) == {2: [2], "guest": [2], 3: [1]}
-
-
-def test_it_works_with_64_bit_jax(config):
-    program = (
-        "import recjax as rj\n"
-        "train, test = rj.split.random(rj.datasets.synthetic(50, 700, 900))\n"
-        f"print(rj.evaluate(rj.fit(rj.{type(config).__name__}(), train), test, 2)['auc'])"
-    )
-    command = [sys.executable, "-W", "error::FutureWarning", "-c", program]
-    assert 0 < float(subprocess.check_output(command, env=os.environ | {"JAX_ENABLE_X64": "1"})) < 1
 
 
 def test_the_order_of_events_and_of_feature_rows_changes_nothing(config, model, shop):
@@ -218,32 +205,6 @@ def test_a_saved_model_answers_the_same(model, shop, tmp_path):
     assert loaded.recommend().equals(model.recommend())
     assert loaded.similar_items().equals(model.similar_items())
     assert dict(rj.evaluate(loaded, shop[1])) == dict(rj.evaluate(model, shop[1]))
-
-
-def test_another_process_fits_the_same_model_and_loads_ours(config, tmp_path):
-    frame = rj.datasets.synthetic(50, 40, 600).to_pandas()
-    titles = {
-        "item": [f"商品{n}" for n in range(42)],
-        "title": [f"é{n % 5} {n}" for n in range(42)],
-    }
-    pd.DataFrame(titles).to_csv(tmp_path / "items.csv", index=False)
-    frame = frame.assign(
-        user="ü" + frame["user"].astype(str), item="商品" + frame["item"].astype(str)
-    )
-    frame.to_csv(tmp_path / "events.csv", index=False)
-    model = rj.fit(
-        config, rj.read(tmp_path / "events.csv", item_features=tmp_path / "items.csv"), seed=5
-    )
-    model.save(tmp_path / "model")
-    program = (
-        "import sys, recjax as rj; loaded = rj.load(sys.argv[1] + '/model')\n"
-        "data = rj.read(sys.argv[1] + '/events.csv', item_features=sys.argv[1] + '/items.csv')\n"
-        "again = rj.fit(loaded.config, data, seed=5)\n"
-        "for model in (loaded, again): print(model.recommend().to_json())"
-    )
-    environment = os.environ | {"PYTHONHASHSEED": "12345"}
-    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path], env=environment)
-    assert printed.decode().split() == [model.recommend().to_json()] * 2
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import recjax as rj
-from recjax.data.feedback import Feedback
+from recjax.data.training_set import TrainingSet
 from recjax.models.spectral import spectral_vectors
 from recjax.training import Batch, Params, steps
 from tests.events import events
@@ -16,13 +16,13 @@ from tests.events import events
 
 def drawn(config, data, steps=400):
     """The users, positives, negatives and negatives' mask of many steps."""
-    learner, shapes, _ = config.setup(Feedback.of(data))
+    learner, shapes, _ = config.setup(TrainingSet(data))
     rng = np.random.default_rng(0)
     params = jax.tree.map(lambda s: rng.normal(size=s.shape).astype(s.dtype), shapes)
     objective = learner.objective
     batch = objective.draw(jax.random.key(0), params, objective.refresh(params), jnp.arange(steps))
     items = np.asarray(batch.rows["item"]).reshape(batch.rows["user"].size, -1)
-    unseen = np.asarray(batch.inputs).reshape(len(items), -1)
+    unseen = np.asarray(batch.inputs[0]).reshape(len(items), -1)
     return np.ravel(batch.rows["user"]), *np.split(items, [objective.positives], axis=1), unseen
 
 
@@ -30,10 +30,12 @@ def test_one_step_is_the_papers_update():
     config = rj.BPR(
         2, optimizer="sgd", learning_rate=0.1, regularization=(0.1, 0.2, 0.3), per_user=1
     )
-    learner, _, _ = config.setup(Feedback.of(events([(0, 0), (1, 1)])))
+    learner, _, _ = config.setup(TrainingSet(events([(0, 0), (1, 1)])))
     w, h = np.array([[1.0, 2.0], [7, 7]]), np.array([[0.5, -1.0], [1.0, 0.25]])
     params = Params({"user": jnp.array(w), "item": jnp.array(h)}, {})
-    batch = Batch({"user": jnp.array([0]), "item": jnp.array([[0, 1]])}, jnp.array([[True]]))
+    batch = Batch(
+        {"user": jnp.array([0]), "item": jnp.array([[0, 1]])}, (jnp.array([[True]]), None)
+    )
     state, stats = learner.step(learner.init(params), batch, 0.0)
     magnitude = 1 / (1 + np.exp(-3))  # x_ui - x_uj = -1.5 - 1.5
     user = w[0] + 0.1 * (magnitude * (h[0] - h[1]) - 0.1 * w[0])
@@ -45,9 +47,9 @@ def test_one_step_is_the_papers_update():
 
 def test_hardness_weighs_the_unseen_negatives_by_their_scores():
     config = rj.BPR(1, regularization=0, per_user=(1, 3), hardness=1.0)
-    objective = config.setup(Feedback.of(events([(0, 0)])))[0].objective
+    objective = config.setup(TrainingSet(events([(0, 0)])))[0].objective
     vectors = {"user": jnp.ones((1, 1)), "item": jnp.array([[[0], [0], [np.log(3)], [9]]])}
-    total, _ = objective.loss(vectors, {}, jnp.array([[True, True, False]]), 0.0)
+    total, _ = objective.loss(vectors, {}, (jnp.array([[True, True, False]]), None), 0.0)
     assert total == pytest.approx(np.log(2) / 4 + np.log(4) * 3 / 4)
 
 
@@ -70,10 +72,10 @@ def test_the_papers_activity_draws_every_like_equally_often():
 
 @pytest.mark.parametrize("batch_size", [None, 1, 1000, 10**9])
 def test_an_epoch_draws_about_as_many_positives_as_there_are_likes(shop, batch_size):
-    feedback = Feedback.of(shop[0])
-    learner, _, plan = rj.BPR(batch_size=batch_size).setup(feedback)
+    data = TrainingSet(shop[0])
+    learner, _, plan = rj.BPR(batch_size=batch_size).setup(data)
     per_step = learner.objective.batch_size * learner.objective.positives
-    assert 1 <= plan.blocks * plan.steps * per_step / feedback.likes.nnz < 1.05
+    assert 1 <= plan.blocks * plan.steps * per_step / data.feedback.likes.nnz < 1.05
 
 
 def test_a_huge_order_is_damped_and_a_return_nets():
@@ -149,7 +151,7 @@ def test_a_fit_compiles_two_programs_and_other_values_none(shop, compilations):
 
 
 def test_a_step_needs_no_memory_that_grows_with_the_tables(shop):
-    learner, shapes, plan = rj.BPR(sampler="uniform").setup(Feedback.of(shop[0]))
+    learner, shapes, plan = rj.BPR(sampler="uniform").setup(TrainingSet(shop[0]))
     large = jax.tree.map(lambda s: jax.ShapeDtypeStruct((500_000, 64), s.dtype), shapes)
     program = steps.compiled(steps.trace(learner, large, plan.steps)[1].lower())
     assert program.memory_analysis().temp_size_in_bytes < 500_000 * 64 * 4 / 20
@@ -159,7 +161,7 @@ def test_a_step_needs_no_memory_that_grows_with_the_tables(shop):
 @pytest.mark.parametrize("sampler", ["uniform", "rank_mixture"])
 @pytest.mark.parametrize("optimizer", ["adagrad", "sgd", optax.adam(0.1)])
 def test_every_training_step_lowers_for_accelerators(shop, platform, sampler, optimizer):
-    learner, shapes, plan = rj.BPR(sampler=sampler, optimizer=optimizer).setup(Feedback.of(shop[0]))
+    learner, shapes, plan = rj.BPR(sampler=sampler, optimizer=optimizer).setup(TrainingSet(shop[0]))
 
     def program(state):
         seed, blocks = jnp.zeros(2, jnp.uint32), jnp.array([0, 2, 2])

@@ -85,16 +85,16 @@ def test_adagrad_accumulates_a_batch_before_it_moves():
 def scripted(scores):
     shown = []
 
-    def validate(params):
+    def validate(params, epoch):
         shown.append(params)
-        return scores[len(shown) - 1]
+        return {"validation": scores[len(shown) - 1]}
 
     return validate, shown
 
 
 def test_early_stopping_returns_the_best_weights():
     validate, shown = scripted([0.1, 0.2, 0.5, 0.4, 0.3, 0.3, 0.3, 0.3, 0.9])
-    params, history = train(training.SGD(0.05), epochs=20, validate=validate)
+    params, history = train(training.SGD(0.05), epochs=20, measure=validate)
     assert history[-1]["epoch"] == 7
     np.testing.assert_array_equal(params.tables["row"], shown[2].tables["row"])
     assert not np.array_equal(params.tables["row"], shown[-1].tables["row"])
@@ -102,7 +102,7 @@ def test_early_stopping_returns_the_best_weights():
 
 def test_training_that_still_climbs_towards_its_warm_start_goes_on():
     validate, shown = scripted([0.5, *np.linspace(0.1, 0.6, 10)])
-    params, history = train(training.SGD(0.05), epochs=10, validate=validate)
+    params, history = train(training.SGD(0.05), epochs=10, measure=validate)
     assert history[-1]["epoch"] == 10
     np.testing.assert_array_equal(params.tables["row"], shown[-1].tables["row"])
 
