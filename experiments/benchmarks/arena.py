@@ -23,6 +23,7 @@ _WORKERS = {
     "RecTools SASRec": "rectools_sasrec",
     "LightFM WARP with features": "lightfm_features",
     **{f"recjax {model}": "our_towers" for model in ("ACCM", "TwoTower", "CDN")},
+    **{f"recjax {model}": "our_baselines" for model in ("WRMF", "ItemKNN", "EASE")},
 }
 _ENVIRONMENTS = {
     # implicit asks for single-threaded BLAS, and uses the cores itself.

@@ -45,7 +45,17 @@ def _implicit(job: Job) -> tuple[np.ndarray, np.ndarray, float]:
     return model.user_factors, model.item_factors, seconds
 
 
+def _cosine(job: Job) -> tuple[np.ndarray, dict[str, Any]]:
+    model = implicit.nearest_neighbours.CosineRecommender(job.settings["neighbours"])
+    _, seconds = timed(lambda: model.fit(job.train, show_progress=False))
+    users = np.arange(job.train.shape[0])
+    found, listing = timed(lambda: model.recommend(users, job.train, N=job.k))
+    return found[0], {"seconds": seconds, "recommend_all": listing}
+
+
 def run(job: Job) -> tuple[np.ndarray, dict[str, Any]]:
+    if job.system == "implicit cosine":
+        return _cosine(job)
     fit = {"Cornac BPR": _cornac, "LightFM WARP": _warp}.get(job.system, _implicit)
     users, items, seconds = fit(job)
     # Every peer's vectors are ranked by implicit, the fastest of them at it.
