@@ -1,18 +1,18 @@
 """Adaptive sampling by a mixture of per-factor rankings."""
 
 import dataclasses
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
-from recjax.indexing import bisect, first_stride, take
+from recjax.indexing import take
 from recjax.samplers import ranks
 from recjax.samplers.interface import settle_numbers
-from recjax.scorers import dot_all
 
 
 class RankMixtureState(NamedTuple):
@@ -55,18 +55,24 @@ class RankMixture:
         dim, num_items = state.order.shape
         chex.assert_shape(queries, (None, dim))
         queries = lax.stop_gradient(queries)
-        uniform = jax.random.uniform(key, (2, n, len(queries)))
+        uniform = jax.random.uniform(key, (3, n, len(queries)))
         rank = ranks.draw(uniform[0], self.mean_rank, num_items)
-
-        # The floor makes all factors equally likely for a query of zeros.
-        weights = jnp.abs(queries) * state.deviation + 1e-30
-        # Sums of the weights before each factor, and of all. A product is faster than `cumsum`.
-        before = dot_all(weights, jnp.asarray(np.triu(np.ones((dim, dim + 1), "f"), 1)))
-        row = jnp.arange(len(queries))
-        start = row * (dim + 1)
-        drawn, last = uniform[1] * before[:, -1], start + (dim - 1)
-        factor = bisect(before.ravel(), start, last, drawn, stride=first_stride(dim)) - start
-        from_top = take(queries.ravel(), row * dim + factor) > 0
+        weights = _weights(queries, state.deviation)
+        # The factors stand in a square, of which a column is drawn and then a row.
+        width = 2 ** ((dim - 1).bit_length() // 2)
+        square = jnp.pad(weights, ((0, 0), (0, -dim % width))).reshape(len(queries), -1, width)
+        sums = lax.optimization_barrier(sum(jnp.unstack(square, axis=1)))
+        column = _drawn(uniform[1], jnp.unstack(sums, axis=1))
+        start, flat = jnp.arange(len(queries)) * dim, queries.ravel()
+        factors = [column + first for first in range(0, dim, width)]
+        inside = [jnp.minimum(factor, dim - 1) for factor in factors]
+        cells = [
+            _weights(take(flat, start + factor), take(state.deviation, factor)) * (factor == wanted)
+            for factor, wanted in zip(inside, factors, strict=True)
+        ]
+        factor = column + width * _drawn(uniform[2], lax.optimization_barrier(cells))
+        factor = jnp.minimum(factor, dim - 1)
+        from_top = take(flat, start + factor) > 0
         place = jnp.where(from_top, rank, num_items - 1 - rank)
         negatives = state.order.at[factor, place].get(mode="promise_in_bounds").T
         return negatives, self._log_q(state, queries, weights, negatives)
@@ -85,6 +91,17 @@ class RankMixture:
         log_factor = jnp.log(weights) - jnp.log(weights.sum(axis=-1, keepdims=True))
         log_rank = ranks.log_probability(rank, self.mean_rank, num_items)
         return jax.nn.logsumexp(log_factor[:, None] + log_rank, axis=-1)
+
+
+def _weights(queries: jax.Array, deviation: jax.Array) -> jax.Array:
+    """The floor makes all factors equally likely for a query of zeros."""
+    return jnp.abs(queries) * deviation + 1e-30
+
+
+def _drawn(uniform: jax.Array, weights: Sequence[jax.Array]) -> jax.Array:
+    """The number of one of a few weights, in proportion to them."""
+    *sums, total = itertools.accumulate(weights)
+    return sum((part <= uniform * total for part in sums), jnp.zeros(uniform.shape, jnp.int32))
 
 
 def _descending_order(standardised: jax.Array) -> jax.Array:
