@@ -7,8 +7,12 @@ from recjax.data.reading import read
 from recjax.errors import DivergenceError, RecjaxError, UnsuitedDataError
 from recjax.evaluation.comparison import Comparison, compare
 from recjax.evaluation.evaluator import evaluate
+from recjax.evaluation.findings import Survey
 from recjax.evaluation.report import Report
+from recjax.evaluation.surveying import survey
+from recjax.evaluation.tuning import Tuning, tune
 from recjax.fitting import fit
+from recjax.lists import write_lists
 from recjax.models import (
     ACCM,
     BPR,
@@ -18,10 +22,13 @@ from recjax.models import (
     SVD,
     WRMF,
     BPRkNN,
+    BuyAgain,
     ItemKNN,
     PNFRec,
     Popular,
+    RecentlyPopular,
     SASRec,
+    Timely,
     TwoTower,
 )
 from recjax.recommender import Recommender, load
@@ -35,16 +42,21 @@ __all__ = [
     "SVD",
     "WRMF",
     "BPRkNN",
+    "BuyAgain",
     "Comparison",
     "DivergenceError",
     "Interactions",
     "ItemKNN",
     "PNFRec",
     "Popular",
+    "RecentlyPopular",
     "RecjaxError",
     "Recommender",
     "Report",
     "SASRec",
+    "Survey",
+    "Timely",
+    "Tuning",
     "TwoTower",
     "UnsuitedDataError",
     "compare",
@@ -55,4 +67,7 @@ __all__ = [
     "load",
     "read",
     "split",
+    "survey",
+    "tune",
+    "write_lists",
 ]

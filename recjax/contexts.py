@@ -49,7 +49,7 @@ def given(model: "Recommender", queries: Queries, users: Any, source: Any) -> Qu
     matrix = encoder.encode(frame)
     if unknown := np.count_nonzero(np.diff(matrix.indptr) == 0):
         warnings.warn(
-            f"context: {unknown:,} rows have no value that the model knows.", stacklevel=3
+            f"context: {unknown:,} rows have no value that the model knows.", stacklevel=4
         )
     return _shifted(model, queries, matrix, place)
 

@@ -35,6 +35,12 @@ def check_whole(name: str, value: object, *, least: int, most: float = math.inf)
         raise RecjaxError(f"{name} must be a whole number {bounds}, not {value!r}.")
 
 
+def check_share(name: str, value: object) -> None:
+    """Refuses an option that is not a number from 0 to 1."""
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
+        raise RecjaxError(f"{name} must be a number from 0 to 1, not {value!r}.")
+
+
 def check_real(name: str, value: object, *, zero: bool = False, below: float = math.inf) -> None:
     """Refuses an option that is not a finite number above zero (or zero, if allowed)."""
     number = float(value) if isinstance(value, numbers.Real) else math.nan

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from recjax import updates
 from recjax.data.features.content import Content
 from recjax.errors import RecjaxError
+from recjax.history_ranker import HistoryRanker
 from recjax.models import SequenceModel
 from recjax.models.interface import FoldInModel, GatedModel, Vectors
 from recjax.models.sides import ROLES
@@ -42,7 +43,8 @@ def _by_likes(
     if isinstance(vectors, Vectors):
         terms = cast(FoldInModel, model.config).terms(model.params, likes)
         return likes.indices, terms @ vectors.items[item[0]]
-    return likes.indices, vectors.weights[likes.indices, item.repeat(likes.nnz)]
+    factors = HistoryRanker(likes, vectors).counted(likes).data
+    return likes.indices, vectors.weights[likes.indices, item.repeat(likes.nnz)] * factors
 
 
 def _by_events(

@@ -12,6 +12,11 @@ from recjax.errors import RecjaxError
 PathLike = str | os.PathLike[str]
 
 
+def cache_folder() -> Path:
+    """The user's own folder for whatever recjax can fetch or compute again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recjax").expanduser()
+
+
 def check_writable(path: PathLike) -> Path:
     """The file that a write to `path` would replace, so that a long job can fail before it runs."""
     target = Path(path).expanduser().resolve()

@@ -1,19 +1,25 @@
 """`rj.fit`: from a model's settings and events to a `Recommender`."""
 
 import dataclasses
+import math
+import time
 from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from recjax import newcomers, updates
+from recjax import fingerprints, newcomers, updates
+from recjax.continuation import Continuation
 from recjax.data.interactions import Interactions, check_events
 from recjax.data.training_set import TrainingSet
-from recjax.errors import RecjaxError, check_whole
+from recjax.errors import RecjaxError, check_real, check_whole
 from recjax.evaluation.evaluator import evaluate
+from recjax.files import PathLike
 from recjax.models import ContentModel, Model, SequenceModel, settings
+from recjax.models.interface import CountingModel
 from recjax.recommender import Recommender
 from recjax.training import Monitor, Params
+from recjax.training.checkpoints import Checkpoints
 
 _VALIDATION_SCORES = 10**8
 _LEAST_VALIDATION_USERS = 2000
@@ -25,8 +31,12 @@ def fit(
     *,
     validation: Interactions | None = None,
     seed: int = 0,
+    start: Recommender | None = None,
+    checkpoints: PathLike | None = None,
+    seconds: float | None = None,
     progress: bool | None = None,
     watch: Callable[[Recommender], Mapping[str, float] | None] | None = None,
+    checks: int = 20,
 ) -> Recommender:
     """Trains a model.
 
@@ -37,17 +47,70 @@ def fit(
             which weights to keep. They are not trained on, and afterwards join the users'
             histories.
         seed: The same seed gives the same model on one backend.
+        start: A model to go on from. `train` then adds to its events, and its weights are the
+            initial ones. It does not change.
+        checkpoints: A folder for the state of this fit. If it has that of an interrupted one, the
+            fit resumes and ends with the same result.
+        seconds: A time limit. The schedule is compressed to the epochs that it allows, so the
+            result depends on the machine. Compiling and closed forms are not cut short.
         progress: Whether to show a progress bar; by default on a terminal or in a notebook.
-        watch: Gets the model so far, at the start and up to twenty times after. Its `history` is
-            that moment's row. Any numbers that it returns by name join the history.
+        watch: Gets the model so far, at the start and at each check. Its `history` is that
+            moment's row. Any numbers that it returns by name join the history.
+        checks: At most how often `validation` and `watch` are used after the start.
     """
-    if isinstance(config, type) or not isinstance(config, Model):
-        raise RecjaxError(f"fit takes a model's settings first, such as rj.BPR(), not {config!r}.")
-    settings.check_trainable(config)
+    check_config(config)
     check_events("train", train)
     check_whole("seed", seed, least=0)
-    data = TrainingSet(train)
-    feedback = data.feedback
+    check_whole("checks", checks, least=1)
+    if seconds is not None:
+        check_real("seconds", seconds)
+        if checkpoints is not None:
+            raise RecjaxError(
+                "A fit with a time limit cannot resume. Leave out seconds or checkpoints."
+            )
+    deadline = time.perf_counter() + (seconds or math.inf)
+    monitor = Monitor(None, type(config).__name__, progress, checks, deadline)
+    data, earlier = TrainingSet(train), None
+    if start is not None:
+        earlier = Continuation(start, config, train)
+        config, data, monitor = (
+            earlier.config,
+            earlier.data,
+            dataclasses.replace(monitor, warm=earlier.warm),
+        )
+    model = _unweighted(config, data)
+    model = earlier.with_described(model) if earlier else newcomers.met(model, train)
+    validate = None if validation is None else _validator(model, validation, seed)
+    users = np.arange(data.events.num_users)
+
+    def measure(params: Params, epoch: float) -> dict[str, float]:
+        numbers = {"validation": validate(params)} if validate else {}
+        if watch:
+            so_far = updates.encoded(_weighted(model, params), users)
+            row = pd.DataFrame([{"epoch": epoch, **numbers}])
+            numbers = {**(watch(dataclasses.replace(so_far, history=row)) or {}), **numbers}
+        return numbers
+
+    if validate or watch:
+        monitor = dataclasses.replace(monitor, measure=measure)
+    if checkpoints is not None:
+        fingerprint = fingerprints.of(
+            config, train, validation, start and start.params, seed, checks
+        )
+        monitor = dataclasses.replace(monitor, checkpoints=Checkpoints(checkpoints, fingerprint))
+    params, history = config.fit(data, seed=seed, monitor=monitor)
+    model = dataclasses.replace(_weighted(model, params), history=pd.DataFrame(history))
+    if isinstance(config, CountingModel):
+        model = dataclasses.replace(model, likes=config.counts(params, data))
+    if validation is None:
+        return updates.encoded(model, users)
+    others = np.setdiff1d(users, data.events.users.rows(validation.users.ids))
+    return updates.encoded(model, others).with_history(validation)
+
+
+def _unweighted(config: Model, data: TrainingSet) -> Recommender:
+    """All of a model but its weights. Data that does not suit it is refused."""
+    train, feedback = data.events, data.feedback
     if not feedback.likes.nnz:
         raise RecjaxError(
             f"{train.name} has no likes to learn from: every rating is below like=, or every "
@@ -56,7 +119,7 @@ def fit(
     if isinstance(config, SequenceModel):
         config.check(data)
     content = config.content(data) if isinstance(config, ContentModel) else {}
-    model = Recommender(
+    return Recommender(
         config=config,
         params=Params({}, {}),
         users=train.users,
@@ -69,26 +132,15 @@ def fit(
         timeline=data.timeline if isinstance(config, SequenceModel) else None,
         content=content,
         likes=feedback.likes.astype(np.float32) if getattr(config, "reads_likes", False) else None,
+        log=(train,),
     )
-    model = newcomers.met(model, train)
-    validate = None if validation is None else _validator(model, validation, seed)
-    users = np.arange(train.num_users)
 
-    def measure(params: Params, epoch: int) -> dict[str, float]:
-        numbers = {"validation": validate(params)} if validate else {}
-        if watch:
-            so_far = updates.encoded(_weighted(model, params), users)
-            row = pd.DataFrame([{"epoch": epoch, **numbers}])
-            numbers = {**(watch(dataclasses.replace(so_far, history=row)) or {}), **numbers}
-        return numbers
 
-    monitor = Monitor(measure if validate or watch else None, type(config).__name__, progress)
-    params, history = config.fit(data, seed=seed, monitor=monitor)
-    model = dataclasses.replace(_weighted(model, params), history=pd.DataFrame(history))
-    if validation is None:
-        return updates.encoded(model, users)
-    others = np.setdiff1d(users, train.users.rows(validation.users.ids))
-    return updates.encoded(model, others).with_history(validation)
+def check_config(config: object) -> None:
+    """Refuses anything but settings that can be trained."""
+    if isinstance(config, type) or not isinstance(config, Model):
+        raise RecjaxError(f"Give a model's settings first, such as rj.BPR(), not {config!r}.")
+    settings.check_trainable(config)
 
 
 def _weighted(model: Recommender, params: Params) -> Recommender:

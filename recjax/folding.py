@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from recjax.data.histories import Histories
 from recjax.data.timeline import Timeline
-from recjax.models.interface import FoldInModel
+from recjax.models.interface import CountingModel, FoldInModel
 from recjax.queries import Queries
 from recjax.training import Params
 
@@ -26,7 +26,8 @@ def asking(
 ) -> Queries:
     """The queries of `rows[users]`, after their later events before `cuts`."""
     before = _likes(model, rows)
-    histories = Histories.of(before, later, users, cuts)
+    histories = Histories.of(before, _valued(model, later), users, cuts)
+    asked: np.ndarray | Histories
     if "user" in model.params.tables:
         asked, warm = _vectors(model, histories, before, rows, users)
     else:
@@ -41,7 +42,7 @@ def joined(model: "Recommender", later: Timeline) -> "Recommender":
     rows, user = np.unique(later.user, return_inverse=True)
     later, users = dataclasses.replace(later, user=user.astype(np.int32)), np.arange(len(rows))
     before = _likes(model, rows)
-    histories = Histories.of(before, later, users, later.span(users)[1])
+    histories = Histories.of(before, _valued(model, later), users, later.span(users)[1])
     source = np.arange(len(model.users))
     source[rows] = len(source) + users
     likes = sp.vstack([model.likes, histories[users]], "csr")[source]
@@ -52,6 +53,11 @@ def joined(model: "Recommender", later: Timeline) -> "Recommender":
         tables["user"][rows], trained[rows] = _vectors(model, histories, before, rows, users)
     params = Params(tables, model.params.dense)
     return dataclasses.replace(model, params=params, likes=likes, trained=trained)
+
+
+def _valued(model: "Recommender", later: Timeline) -> Timeline:
+    counting = isinstance(model.config, CountingModel)
+    return dataclasses.replace(later, weight=np.sign(later.weight)) if counting else later
 
 
 def _likes(model: "Recommender", rows: np.ndarray) -> sp.csr_array:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from recjax import sparse_ranking
-from recjax.data.feedback import entry_rows, pattern
+from recjax.data.feedback import entry_rows
 from recjax.data.timeline import ranges
 from recjax.models.interface import Neighbours, Vectors
 from recjax.ranker import Ranker
@@ -26,18 +26,23 @@ class HistoryRanker(Ranker):
     """Its queries are rows of likes: a sparse matrix, or `Histories`."""
 
     def __init__(self, queries: Any, neighbours: Neighbours) -> None:
-        self.weights, self._floor = neighbours
+        self.weights, self._floor, self._power = neighbours
         super().__init__(queries, np.empty((self.weights.shape[1], 0), np.float32))
 
     def pair_scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         scores = np.zeros(len(rows), np.float32)
         for part in np.array_split(np.arange(len(rows)), len(rows) // 2**13 + 1):
-            likes = self.queries[rows[part]]
+            likes = self.counted(self.queries[rows[part]])
             if likes.nnz:
                 owner = entry_rows(likes)
-                terms = self.weights[likes.indices, items[part][owner]]
+                terms = self.weights[likes.indices, items[part][owner]] * likes.data
                 scores[part] = np.bincount(owner, terms, len(part))
         return scores if self._floor is None else np.maximum(scores, self._floor[items])
+
+    def counted(self, likes: sp.csr_array) -> sp.csr_array:
+        """The factor of each like in a sum."""
+        values = np.ones(likes.nnz) if self._power is None else likes.data**self._power
+        return sp.csr_array((values.astype(np.float32), likes.indices, likes.indptr), likes.shape)
 
     def _checked(self, queries: Any) -> Any:
         return queries
@@ -47,7 +52,7 @@ class HistoryRanker(Ranker):
         return None
 
     def _inputs(self, rows: np.ndarray) -> np.ndarray:
-        return pattern(self.queries[rows]).astype(np.float32) @ self.weights
+        return self.counted(self.queries[rows]) @ self.weights
 
 
 class SparseRanker(HistoryRanker):
@@ -71,9 +76,9 @@ class SparseRanker(HistoryRanker):
         def run(part: slice) -> tuple[np.ndarray, np.ndarray]:
             start, size = spans[part].T
             ruled = lists[ranges(start, size)[1]]
-            entries = (np.ones(len(ruled), bool), ruled, np.append(0, np.cumsum(size)).astype("i"))
+            entries = (np.ones(len(ruled), "f"), ruled, np.append(0, np.cumsum(size)).astype("i"))
             masks = sp.csr_array(entries, (len(size), num_items))
-            queries = sp.hstack([pattern(self.queries[rows[part]]), masks], "csr")
+            queries = sp.hstack([self.counted(self.queries[rows[part]]), masks], "csr")
             scores = sparse_ranking.product(queries, weights)
             values, items = sparse_ranking.top_k(scores, k)
             if len(short := np.flatnonzero(items[:, -1] < 0)):
@@ -100,5 +105,5 @@ class SparseRanker(HistoryRanker):
         return np.argsort(-self._floor, kind="stable").astype(np.int32)
 
     def _inputs(self, rows: np.ndarray) -> np.ndarray:
-        scores = sparse_ranking.product(self.queries[rows], self.weights)
+        scores = sparse_ranking.product(self.counted(self.queries[rows]), self.weights)
         return np.maximum(sparse_ranking.dense(scores), self._floor)

@@ -54,6 +54,18 @@ class Queries:
             scores[served], items[served] = found
         return scores, items
 
+    def top_k_with_tail(
+        self, k: int, allowed: np.ndarray | None, is_tail: np.ndarray, share: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`top_k` with at least this share, above 0, of every list's first places from the tail."""
+        best = self.top_k(k, allowed)
+        tail = self.top_k(k, is_tail if allowed is None else is_tail & allowed)
+        columns = _with_tail_share(best[1], tail[1], is_tail, share)
+        scores, items = (
+            np.take_along_axis(np.hstack(both), columns, 1) for both in zip(best, tail, strict=True)
+        )
+        return scores, items
+
     def count_rivals(self, targets: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
         """`Ranker.count_rivals` for each query's row of targets, `[2, n, width]`."""
         counts = np.empty((2, *targets.shape), np.int32)
@@ -96,3 +108,33 @@ class Queries:
             yield self.personal, warm, self.rows[warm]
         if num_cold:
             yield self.popular, cold, np.zeros(num_cold, np.int32)
+
+
+def _with_tail_share(
+    best: np.ndarray, tail: np.ndarray, is_tail: np.ndarray, share: float
+) -> np.ndarray:
+    """Lists whose first j places hold at least `share` x j tail items, rounded, for every j.
+
+    Tail items move up no further than that takes, and all else keeps its order.
+
+    Args:
+        best: Each list, with -1 in empty places, `[n, k]`.
+        tail: The best tail items of each in the same order and form, `[n, k]`.
+        is_tail: Which items are in the tail, `[num_items]`.
+        share: From 0 to 1.
+
+    Returns:
+        For each place a column of `best` and `tail` side by side, `[n, k]`.
+    """
+    k = best.shape[1]
+    column, listed = np.arange(k), is_tail[best] & (best >= 0)
+    natural = np.sort(np.where(listed, column, k), axis=1)
+    due = np.minimum(natural, np.ceil((column + 0.5) / share - 1e-9) - 1)
+    # An item that is not a tail item takes the next place that none is due at.
+    taken = np.zeros((len(best), k + 1), bool)
+    due = np.where(tail >= 0, np.minimum(due, k), k).astype(int)
+    np.put_along_axis(taken, due, True, axis=1)
+    taken = taken[:, :k]
+    others = np.argsort(listed, axis=1, kind="stable")
+    before = np.cumsum(taken, axis=1)
+    return np.where(taken, k + before - 1, np.take_along_axis(others, column - before, axis=1))

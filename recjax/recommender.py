@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -12,18 +12,18 @@ import pandas as pd
 import scipy.sparse as sp
 from pandas.api.internals import create_dataframe_from_blocks
 
-from recjax import contexts, explanation, newcomers, storage, updates
+from recjax import contexts, explanation, long_tail, newcomers, scorers, storage, updates
 from recjax.data.features.content import Content
 from recjax.data.features.tables import alike_records
 from recjax.data.ids import Vocabulary, as_ids
 from recjax.data.interactions import Interactions, LikeRule, check_events
 from recjax.data.sessions import read_sessions
 from recjax.data.timeline import Timeline
-from recjax.errors import RecjaxError, check_whole, unknown_name
+from recjax.errors import RecjaxError, check_share, check_whole, unknown_name
 from recjax.files import PathLike
 from recjax.history_ranker import ranker_of
 from recjax.models import ContentModel, Model
-from recjax.models.interface import rating_range
+from recjax.models.interface import Vectors, rating_range
 from recjax.models.sides import ROLES
 from recjax.queries import Queries, seen_on_device
 from recjax.ranker import Ranker
@@ -33,6 +33,16 @@ _RECOMMENDATIONS = pd.Index(["user", "item", "rank", "score", "source"])
 _NEIGHBOURS = pd.Index(["item", "similar", "rank", "score"])
 _SOURCES = np.array(["model", "popular"], object)
 _MOST_ROWS = 500_000_000
+_PART = 2**20
+
+
+class ModelVectors(NamedTuple):
+    """Ids, and a row for each. The dot product of a user's and an item's is the model's score."""
+
+    user_ids: np.ndarray
+    users: np.ndarray
+    item_ids: np.ndarray
+    items: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +64,7 @@ class Recommender:
         content: The encoded features of `"user"` and `"item"`, if the model reads them, and the
             encoder of `"context"`.
         likes: Users x items, with the net weight of each like, if queries are made from them.
+        log: The training events and any later ones, for a fit that goes on from this model.
     """
 
     config: Model
@@ -68,6 +79,7 @@ class Recommender:
     timeline: Timeline | None = None
     content: dict[str, Content] = dataclasses.field(default_factory=dict)
     likes: sp.csr_array | None = None
+    log: tuple[Interactions, ...] = ()
 
     def recommend(
         self,
@@ -78,6 +90,7 @@ class Recommender:
         allow: Any = None,
         deny: Any = None,
         context: Any = None,
+        tail_share: float = 0.0,
     ) -> pd.DataFrame:
         """The best `k` items for each user, or fewer where fewer are left.
 
@@ -89,16 +102,32 @@ class Recommender:
             deny: Item ids that must not be.
             context: For a model that reads it, the present circumstances, such as `{"hour": 18}`;
                 or a table with a row for each user, in their order or with a column `user`.
+            tail_share: The least share of each list that comes from outside the most liked fifth
+                of the items. Such items move up, so scores may then be out of order.
 
         Returns:
             The columns `user`, `item`, `rank` (from 1), `score` and `source`. The source is
             `"model"`, or `"popular"` for a user with no likes and no usable features.
         """
-        users = list(users) if isinstance(users, Iterator) else users
-        rows = np.arange(len(self.users)) if users is None else self.users.rows(users)
-        ids = self.users.match(users)[0].values if -1 in rows else self.users.ids.values.take(rows)
-        queries = contexts.given(self, self.queries(rows), ids, context)
-        return self._lists(queries, ids, k, exclude_seen, self.allowed(allow, deny))
+        queries, ids = self._asked(users, context)
+        return self._lists(queries, ids, k, exclude_seen, self.allowed(allow, deny), tail_share)
+
+    def recommend_in_parts(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allow: Any = None,
+        deny: Any = None,
+        context: Any = None,
+        tail_share: float = 0.0,
+    ) -> Iterator[pd.DataFrame]:
+        """The result of `recommend`, about a million rows at a time, for `rj.write_lists`."""
+        (queries, ids), allowed = self._asked(users, context), self.allowed(allow, deny)
+        parts = np.array_split(np.arange(len(ids)), len(ids) * self.depth(1, k) // _PART + 1)
+        options = (k, exclude_seen, allowed, tail_share)
+        return (self._lists(queries.take(part), ids.take(part), *options) for part in parts)
 
     def recommend_for(
         self,
@@ -109,12 +138,13 @@ class Recommender:
         allow: Any = None,
         deny: Any = None,
         context: Any = None,
+        tail_share: float = 0.0,
         user_features: Any = None,
     ) -> pd.DataFrame:
         """`recommend` for the users of events that the model has not trained on.
 
-        A known user's events add to their history, for this call only. `Popular` and the tower
-        models only leave their items out. The options and the result are those of `recommend`.
+        A known user's events add to their history, for this call only. The popularity rules and
+        the tower models only leave their items out. Options and result are those of `recommend`.
 
         Args:
             events: The result of `rj.read`, or a source that it reads with no options. Or a list of
@@ -143,7 +173,9 @@ class Recommender:
             queries = newcomers.asking(model, queries, events.users.ids, rows, frame)
         listed = np.array([None]) if anonymous else ids.values
         queries = contexts.given(model, queries, listed, context)
-        return model._lists(queries, listed, k, exclude_seen, model.allowed(allow, deny))
+        return model._lists(
+            queries, listed, k, exclude_seen, model.allowed(allow, deny), tail_share
+        )
 
     def similar_items(
         self, items: Any = None, k: int = 10, *, allow: Any = None, deny: Any = None
@@ -189,6 +221,23 @@ class Recommender:
             the `effect` is how much lower the score would be if that part were missing.
         """
         return explanation.explain(self, user, item)
+
+    def vectors(self) -> ModelVectors:
+        """Copies of the vectors, in float32. Users who get the popular items are left out."""
+        found = self.config.user_vectors(self.params)
+        if not isinstance(found, Vectors) or found.scorer != scorers.whole:
+            raise RecjaxError(
+                f"The score of this {type(self.config).__name__} is not one dot product, so it has "
+                "no vectors. BPR, WRMF, SASRec and TwoTower are among the models that have."
+            )
+        users, items = (np.array(side, np.float32, order="C") for side in found[:2])
+        user_ids, item_ids = self.users.ids[self.trained], self.items.ids
+        return ModelVectors(
+            user_ids.to_numpy(copy=True),
+            users[self.trained[: len(users)]],
+            item_ids.to_numpy(copy=True),
+            items,
+        )
 
     def id_weights(self, side: str) -> pd.Series:
         """For each `"user"` or `"item"`, the weight that the attention or gate gives its id."""
@@ -245,6 +294,15 @@ class Recommender:
         stored = self._stored[rows]
         return Queries(self._personal, self._popular, stored[:, 0], self._seen, stored[:, 1:])
 
+    def head(self, share: float = 0.2) -> np.ndarray:
+        """Which items are in the most liked share of those that have training events."""
+        trained = (
+            self.content["item"].trained >= 0 if self.content else np.ones(len(self.items), bool)
+        )
+        head = np.zeros(len(self.items), bool)
+        head[trained] = long_tail.head(self.popularity[trained], share)
+        return head
+
     def depth(self, num_lists: int, k: int) -> int:
         """How long lists of `k` items can get. More rows than one call returns are refused."""
         check_whole("k", k, least=1)
@@ -252,7 +310,7 @@ class Recommender:
         if num_lists * k > _MOST_ROWS:
             raise RecjaxError(
                 f"{num_lists:,} lists of k={k:,} are more than the {_MOST_ROWS:,} rows that one "
-                "call returns. Lower k, or ask for a part at a time."
+                "call returns. Lower k, or use recommend_in_parts."
             )
         return k
 
@@ -276,7 +334,12 @@ class Recommender:
 
     @functools.cached_property
     def _popular(self) -> Ranker:
-        return Ranker(np.ones((1, 1), np.float32), self.popularity.astype(np.float32)[:, None])
+        scores = self.params.dense.get("popularity", self.popularity)
+        return Ranker(np.ones((1, 1), np.float32), scores.astype(np.float32)[:, None])
+
+    @functools.cached_property
+    def _tail(self) -> np.ndarray:
+        return ~self.head()
 
     @functools.cached_property
     def _neighbours(self) -> Ranker:
@@ -307,11 +370,28 @@ class Recommender:
         object.__setattr__(self, "__dict__", vars(model))
         return self
 
+    def _asked(self, users: Any, context: Any) -> tuple[Queries, Any]:
+        """The queries of these ids, and the ids as lists show them."""
+        users = list(users) if isinstance(users, Iterator) else users
+        rows = np.arange(len(self.users)) if users is None else self.users.rows(users)
+        ids = self.users.match(users)[0].values if -1 in rows else self.users.ids.values.take(rows)
+        return contexts.given(self, self.queries(rows), ids, context), ids
+
     def _lists(
-        self, queries: Queries, ids: Any, k: int, exclude_seen: bool, allowed: np.ndarray | None
+        self,
+        queries: Queries,
+        ids: Any,
+        k: int,
+        exclude_seen: bool,
+        allowed: np.ndarray | None,
+        tail_share: float,
     ) -> pd.DataFrame:
-        queries = queries if exclude_seen else queries.unmasked()
-        scores, items = queries.top_k(self.depth(len(queries), k), allowed)
+        check_share("tail_share", tail_share)
+        queries, k = queries if exclude_seen else queries.unmasked(), self.depth(len(queries), k)
+        if tail_share:
+            scores, items = queries.top_k_with_tail(k, allowed, self._tail, tail_share)
+        else:
+            scores, items = queries.top_k(k, allowed)
         listed = items >= 0
         query, place = listed.nonzero()
         return _frame(

@@ -41,11 +41,12 @@ def _contenders(scores: np.ndarray, k: int) -> sp.csr_array:
 
 
 def product(left: sp.csr_array, right: sp.csr_array) -> Any:
-    """The product, with each entry that `left` stores taken as 1. It is dense if that is faster."""
+    """The product, which is dense if that is faster."""
     if 6 * np.diff(right.indptr)[left.indices].sum() < left.shape[0] * right.shape[1]:
-        ones = np.ones(left.nnz, right.dtype)
-        return sp.csr_array((ones, left.indices, left.indptr), left.shape) @ right
+        return left @ right
     terms, shape = right[left.indices], (left.shape[0], right.shape[1])
+    if (left.data != 1).any():
+        terms.data *= np.repeat(left.data, np.diff(terms.indptr))
     return sp.csr_array((terms.data, terms.indices, terms.indptr[left.indptr]), shape).toarray()
 
 

@@ -15,7 +15,8 @@ from recjax.data.features.content import Content
 from recjax.data.features.encoder import Coder, Encoder
 from recjax.data.features.fields import Field
 from recjax.data.ids import Vocabulary
-from recjax.data.interactions import LikeRule
+from recjax.data.interactions import Interactions, LikeRule
+from recjax.data.joining import joined
 from recjax.data.timeline import COLUMNS, Timeline
 from recjax.errors import RecjaxError
 from recjax.models import MODELS
@@ -62,11 +63,12 @@ def write(path: files.PathLike, model: dict[str, Any]) -> None:
         arrays |= _flattened(vars(model["timeline"]), "timeline")
     if model["likes"] is not None:
         arrays |= _flattened(_csr_arrays(model["likes"]), "likes")
+    if model["log"]:
+        arrays |= _flattened(_log_arrays(model), "log")
     for role, content in model["content"].items():
         arrays |= _flattened(_content_arrays(content), f"content/{role}")
     for side in ("users", "items"):
-        ids = model[side].ids
-        arrays[side] = _json_bytes(ids.tolist()) if model[side].is_text else ids.to_numpy()
+        arrays[side] = _id_array(model[side])
     with files.atomic(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
 
@@ -104,7 +106,9 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
         columns = {name: arrays[f"timeline/{name}"] for name in COLUMNS}
         timeline = Timeline(**columns, clock=str(arrays["timeline/clock"]))
     settings = {setting: _decoded(value) for setting, value in header["config"].items()}
+    rule = header["rule"] and LikeRule(**header["rule"])
     return {
+        "log": (_log(log, users, rule),) if (log := _nested(arrays, "log")) else (),
         "config": MODELS[header["model"]](**settings),
         "params": Params(**params),
         "users": users,
@@ -112,12 +116,55 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
         "seen": seen,
         "trained": arrays["trained"],
         "popularity": arrays["popularity"],
-        "rule": header["rule"] and LikeRule(**header["rule"]),
+        "rule": rule,
         "history": pd.DataFrame(header["history"]),
         "timeline": timeline,
         "likes": _csr(likes, seen.shape) if (likes := _nested(arrays, "likes")) else None,
         "content": {role: _content(tree) for role, tree in _nested(arrays, "content").items()},
     }
+
+
+def _log_arrays(model: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The events, whose users are the model's. They may have items that it lacks."""
+    log = joined(model["log"])
+    user = model["users"].rows(log.users.ids).astype(np.min_scalar_type(len(model["users"])))
+    tree = {
+        "user": user[log.user],
+        "item": log.item.astype(np.min_scalar_type(log.num_items)),
+        "items": _id_array(log.items),
+        "numbering": _json_bytes(log.numbering),
+    }
+    for name in ("rating", "weight", "time"):
+        if (column := getattr(log, name)) is not None:
+            small = column.astype(np.float32) if column.dtype.kind == "f" else column
+            tree[name] = small if small is column or (small == column).all() else column
+    if "context" in model["content"]:
+        frame, codes = log.contexts()
+        cells = frame.astype(object).where(frame.notna(), None).map(_cell)
+        tree |= {"contexts": _json_bytes(cells.to_dict("tight")), "context": codes.astype(np.int32)}
+    return tree
+
+
+def _cell(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _log(tree: dict[str, np.ndarray], users: Vocabulary, rule: LikeRule | None) -> Interactions:
+    columns: dict[str, Any] = {
+        name: tree[name].astype(float) for name in ("rating", "weight") if name in tree
+    }
+    if "context" in tree:
+        frame = pd.DataFrame.from_dict(json.loads(tree["contexts"].tobytes()), "tight")
+        columns["context"] = frame.iloc[tree["context"]].reset_index(drop=True)
+    columns |= {"time": tree.get("time"), "numbering": json.loads(tree["numbering"].tobytes())}
+    user, item = (tree[role].astype(np.int32) for role in ("user", "item"))
+    return Interactions(users, _vocabulary(tree["items"]), user, item, rule=rule, **columns)
+
+
+def _id_array(vocabulary: Vocabulary) -> np.ndarray:
+    ids = vocabulary.ids
+    return _json_bytes(ids.tolist()) if vocabulary.is_text else ids.to_numpy()
 
 
 def _csr_arrays(matrix: sp.csr_array) -> dict[str, Any]:

@@ -29,7 +29,9 @@ def joined(model: "Recommender", events: Interactions) -> "Recommender":
     later = _timeline(model, events, user_rows)
     known = later.item >= 0
     added = sp.coo_array((known[known], (later.user[known], later.item[known])), model.seen.shape)
-    model = dataclasses.replace(model, seen=model.seen + added.tocsr())
+    model = dataclasses.replace(
+        model, seen=model.seen + added.tocsr(), log=model.log and (*model.log, events)
+    )
     if model.likes is not None:
         return folding.joined(model, later)
     if model.timeline is None:

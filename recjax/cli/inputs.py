@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import math
 import re
 from typing import Any
 
@@ -12,7 +13,7 @@ from recjax.cli.options import COLUMN_FLAGS, PLAIN_READ_FLAGS
 from recjax.data.interactions import Interactions, LikeRule
 from recjax.data.reading import read
 from recjax.errors import RecjaxError, unknown_name
-from recjax.models import MODELS, Model
+from recjax.models import Model, named
 from recjax.recommender import Recommender, load
 
 
@@ -22,8 +23,12 @@ def events(
     """Reads a file as the flags say. `rule` is that of the model which will judge the ratings."""
     keywords = {name: flags[name].value for name in PLAIN_READ_FLAGS}
     keywords |= {name: _columns(flags[name].value) for name in COLUMN_FLAGS}
+    if flags.event_weights:
+        meanings = assignments("event_weights", flags.event_weights, "view=1")
+        keywords["event_weights"] = {name: _value(text.lower()) for name, text in meanings.items()}
     if features:
-        keywords["feature_types"] = _feature_types(flags.feature_types)
+        types = assignments("feature_types", flags.feature_types, "zip=category")
+        keywords["feature_types"] = {name: kind.lower() for name, kind in types.items()}
     else:
         keywords |= {"user_features": None, "item_features": None}
     if rule is not None:
@@ -47,11 +52,19 @@ def saved_model(flags: FlagValues) -> Recommender:
     return model
 
 
-def _feature_types(text: str | None) -> dict[Any, str]:
+def assignments(flag: str, text: str | None, example: str) -> dict[Any, str]:
+    """The names and values of a flag such as `a=1,b=2`."""
     pairs = [part.rpartition("=") for part in text.split(",")] if text else []
     if not all(name for name, _, _ in pairs):
-        raise RecjaxError(f"--feature_types takes column=type, such as zip=category, not {text!r}.")
-    return {name.strip(): kind.strip().lower() for name, _, kind in pairs}
+        raise RecjaxError(f"--{flag} takes name=value, such as {example}, not {text!r}.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _value(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return math.inf if text == "inf" else text
 
 
 def _columns(text: str | None) -> Any:
@@ -61,22 +74,18 @@ def _columns(text: str | None) -> Any:
     return columns[0] if len(columns) == 1 else columns
 
 
-def config(name: str, assignments: list[str]) -> Model:
-    """A model by name, with `--set` applied. One flag may hold several: `dim=8,epochs=2`."""
-    spelled = re.sub("[-_]", "", name.lower())
-    if spelled not in MODELS:
-        raise unknown_name("model", name, MODELS)
-    kind = MODELS[spelled]
-    fields = [field.name for field in dataclasses.fields(kind)]
-    settings = {}
-    for assignment in (part for text in assignments for part in re.split(r",(?=\s*\w+=)", text)):
+def config(flags: FlagValues, start: Recommender | None = None) -> tuple[Model, list[str]]:
+    """The settings of `--model`, or else of `start`, with `--set` applied; and the names set."""
+    base = start.config if start and not flags["model"].present else named(flags.model)()
+    base = start.config if start and type(base) is type(start.config) else base
+    fields, settings = [field.name for field in dataclasses.fields(base)], {}
+    for assignment in (part for text in flags.set for part in re.split(r",(?=\s*\w+=)", text)):
         setting, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise RecjaxError(f"--set takes name=value, such as dim=128, not {assignment!r}.")
         if setting not in fields:
-            raise unknown_name(f"{name} setting", setting, fields or ["(it has none)"])
-        try:
-            settings[setting] = ast.literal_eval(value)
-        except (ValueError, SyntaxError):
-            settings[setting] = value
-    return kind(**settings)
+            raise unknown_name(
+                f"{type(base).__name__} setting", setting, fields or ["(it has none)"]
+            )
+        settings[setting] = _value(value)
+    return dataclasses.replace(base, **settings), list(settings)

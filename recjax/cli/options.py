@@ -14,26 +14,42 @@ class Command(NamedTuple):
     optional: tuple[str, ...]
 
 
-COLUMN_FLAGS = ("user", "item", "rating", "weight", "time", "context")
+COLUMN_FLAGS = ("user", "item", "rating", "weight", "event", "time", "context")
 PLAIN_READ_FLAGS = ("like", "unrated", "time_format", "user_features", "item_features", "encoding")
-_READ = (*COLUMN_FLAGS, *PLAIN_READ_FLAGS, "feature_types")
+_READ = (*COLUMN_FLAGS, *PLAIN_READ_FLAGS, "event_weights", "feature_types")
 _NEWCOMERS = ("user_features", "item_features", "encoding")
 _LISTS = ("k", "allow", "deny", "out", "escape_formulas")
 COMMANDS = {
     "compare": Command(
-        "Split the data, fit each model and print their scores side by side.",
+        "Find which model suits the data, and write a report.",
         (),
-        ("data", "models", "k", "head", "exclude_seen", "seed", *_READ),
+        ("data", "models", "minutes", "report", "k", "head", "exclude_seen", "seed", *_READ),
+    ),
+    "tune": Command(
+        "Search a model's settings on validation events.",
+        ("data",),
+        (
+            "model",
+            "set",
+            "validation",
+            "minutes",
+            "trials",
+            "metric",
+            "study",
+            "exclude_seen",
+            "seed",
+            *_READ,
+        ),
     ),
     "fit": Command(
         "Train a model on all of the data and save it.",
         ("data", "out"),
-        ("model", "set", "validation", "seed", *_READ),
+        ("model", "set", "validation", "model_file", "checkpoints", "seed", *_READ),
     ),
     "recommend": Command(
         "List the best items for each user, or for the users of new events.",
         ("model_file",),
-        ("users", "data", "exclude_seen", *_LISTS, *_READ),
+        ("users", "data", "exclude_seen", "tail_share", "in_context", *_LISTS, *_READ),
     ),
     "similar": Command(
         "List the nearest items to each item.",
@@ -43,7 +59,7 @@ COMMANDS = {
     "evaluate": Command(
         "Score a saved model on held-out events.",
         ("model_file", "data"),
-        ("k", "head", "exclude_seen", "history", "rolling", *_READ),
+        ("k", "head", "exclude_seen", "history", "rolling", "tail_share", *_READ),
     ),
 }
 
@@ -52,9 +68,16 @@ def _define() -> flags.FlagValues:
     values = flags.FlagValues()
     text = {
         "data": "The file of events. Without it, compare uses the built-in synthetic shop.",
-        "validation": "A file of events that decide when to stop. It is read like --data.",
+        "validation": "A file of events to stop or to tune by. It is read like --data.",
         "history": "A file of untrained events that came before --data. It is read like --data.",
-        "model_file": "A model that fit saved.",
+        "model_file": "A model that fit saved. For fit, one to go on from with --data.",
+        "report": "The HTML file to write; by default report.html. Empty for none.",
+        "checkpoints": "A folder from which an interrupted fit resumes.",
+        "study": "A file that keeps the trials, and from which the search resumes.",
+        "metric": "What to tune for; by default ndcg@10.",
+        "in_context": "The present context, for FM, such as hour=18,place=home.",
+        "event": "The column of event types; false to ignore one.",
+        "event_weights": "What they mean, such as view=1,cart=3,skip=dislike,search=ignore.",
         "out": "The file to write. Lists go to .csv, .tsv, .jsonl or .parquet, else to the screen.",
         "allow": "A file of the only item ids to list: one a line, or a table with an item column.",
         "deny": "A file of item ids never to list, like --allow.",
@@ -80,6 +103,11 @@ def _define() -> flags.FlagValues:
     flags.DEFINE_list("users", None, "User ids, separated by commas; by default all.", values)
     flags.DEFINE_list("items", None, "Item ids, separated by commas; by default all.", values)
     flags.DEFINE_integer("k", 10, "The length of a list.", lower_bound=1, flag_values=values)
+    flags.DEFINE_integer("trials", 100, "The most trials.", lower_bound=1, flag_values=values)
+    flags.DEFINE_float("minutes", None, "The time limit; by default 4.", flag_values=values)
+    flags.DEFINE_float(
+        "tail_share", 0.0, "The least share of a list from the long tail.", flag_values=values
+    )
     flags.DEFINE_integer("seed", 0, "The random seed.", lower_bound=0, flag_values=values)
     flags.DEFINE_float("head", 0.2, "The share of the items in the head.", flag_values=values)
     flags.DEFINE_float("like", None, "The lowest rating that is a like.", flag_values=values)
@@ -125,6 +153,12 @@ def parse(command: str, arguments: list[str]) -> flags.FlagValues:
         if not values[name].value:
             raise RecjaxError(f"{command} needs --{name}=FILE. {values[name].help}")
     return values
+
+
+def reading(values: flags.FlagValues) -> list[str]:
+    """The flags that say which file to read and how, as another command would take them."""
+    given = [name for name in ("data", *_READ) if values[name].present]
+    return [f"--{name}={values[name].value}" for name in given] or ["--data=FILE"]
 
 
 def usage(command: str | None) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from recjax.data import times
 from recjax.data.sources import Table
 from recjax.errors import RecjaxError, unknown_name
 
@@ -26,8 +28,12 @@ USUAL_NAMES = {
     | {"iid", "sku", "asin", "isbn", "stockcode", "videoid", "gameid", "businessid", "venueid"},
     "rating": frozenset({"rating", "ratings", "stars", "score", "bookrating", "userrating"}),
     "time": frozenset({"time", "timestamp", "date", "datetime", "ts", "createdat"})
-    | {"eventtime", "eventdate", "invoicedate", "orderdate", "purchasedate", "unixreviewtime"},
-    "weight": frozenset({"weight"}),
+    | {"eventtime", "eventdate", "invoicedate", "orderdate", "purchasedate", "unixreviewtime"}
+    | {"ordertime", "eventtimestamp", "transactiondate", "purchasetime", "orderedat"},
+    "weight": frozenset({"weight", "quantity", "qty", "playcount"}),
+    "event": frozenset({"event", "eventtype", "eventname", "action", "interactiontype"}),
+    "title": frozenset({"title", "description", "itemname", "productname", "producttitle"})
+    | {"movietitle", "booktitle", "trackname", "artistname"},
 }
 _ROWS_ABOVE_HEADER = 30
 _NUMBER = r"[-+]?[0-9][0-9.,]*"
@@ -47,9 +53,9 @@ def with_header(table: Table, named: Iterable[object]) -> Table:
     """
     if table.has_header:
         return table
-    trimmed = table.frame.apply(lambda column: column.str.strip())
-    frame = trimmed.mask(trimmed == "")
-    frame = frame[frame.notna().any(axis=1)]
+    frame = table.frame.apply(_trimmed)
+    filled = frame.notna().to_numpy().any(axis=1)
+    frame = frame if filled.all() else frame[filled]
     known = {plain(name) for name in named if isinstance(name, str)}
     header = _header_row(frame.head(_ROWS_ABOVE_HEADER), known)
     if header is None:
@@ -57,17 +63,32 @@ def with_header(table: Table, named: Iterable[object]) -> Table:
     else:
         top, frame = frame.iloc[header], frame.iloc[header + 1 :]
         names = [place if pd.isna(cell) else cell for place, cell in enumerate(top)]
-        spilled = frame.iloc[:, trimmed.loc[top.name].count() :].notna().any(axis=1)
-        if spilled.any():
+        spilled = frame.iloc[:, table.frame.loc[top.name].count() :]
+        if spilled.count().any():
             raise RecjaxError(
-                f"{table.name}, row {spilled.idxmax()} has more cells than the header. Put quotes "
-                "around any value that holds the separator."
+                f"{table.name}, row {spilled.first_valid_index()} has more cells than the header. "
+                "Put quotes around any value that holds the separator."
             )
         # Files that were joined end to end repeat their header.
-        again = (frame.loc[:, top.notna()] == top.dropna()).fillna(False).all(axis=1)
-        frame = frame[~again] if again.any() else frame
+        again = frame
+        for place, name in top.dropna().items():
+            again = again[(again[place] == name).fillna(False)]
+        frame = frame.drop(again.index) if len(again) else frame
     frame = frame.set_axis(pd.Index(names, dtype=object), axis=1)
     return dataclasses.replace(table, frame=frame, has_header=True, above_header=header or 0)
+
+
+def _trimmed(column: pd.Series) -> pd.Series:
+    """The cells without outer spaces, and null if empty. Tidy chunks are not copied."""
+    cells, chunks = pa.chunked_array(pa.array(column)), []
+    for chunk in cells.chunks:
+        bare = pc.utf8_trim_whitespace(chunk)
+        empty = pc.equal(bare, "")
+        tidy = not empty.true_count and bare.equals(chunk)
+        chunks.append(chunk if tidy else pc.if_else(empty, None, bare))
+    return pd.Series(
+        pd.arrays.ArrowExtensionArray(pa.chunked_array(chunks, cells.type)), column.index
+    )
 
 
 def _header_row(top: pd.DataFrame, named: set[str]) -> int | None:
@@ -122,17 +143,29 @@ def position(table: Table, column: object) -> int:
     return found[0]
 
 
-def usual_position(table: Table, role: str, taken: Iterable[int]) -> int | None:
-    """The one column with a usual name for `role`. Only the user and the item must have one."""
-    names = list(table.frame.columns)
-    free = sorted(set(range(len(names))) - set(taken))
-    found = [place for place in free if plain(names[place]) in USUAL_NAMES[role]]
+def usual_places(table: Table, role: str, taken: Iterable[int] = ()) -> list[int]:
+    """The positions of all columns with a usual name for `role`, but those that are taken."""
+    names = enumerate(map(plain, table.frame.columns))
+    return [place for place, name in names if name in USUAL_NAMES[role] and place not in taken]
+
+
+def usual_position(table: Table, role: str, taken: list[int]) -> list[int]:
+    """The one column with a usual name for `role`. Only the user and the item must have one.
+
+    A column of dates and one of times of day are one time.
+    """
+    names, found = list(table.frame.columns), usual_places(table, role, taken)
     required = role in ("user", "item")
+    if role == "time" and len(found) == 2:
+        clocks = [times.is_clock(table.frame.iloc[:100, place]) for place in found]
+        if sum(clocks) == 1:
+            return found[::-1] if clocks[0] else found
     if len(found) > 1 or (required and not found):
+        free = sorted(set(range(len(names))) - set(taken))
         candidates = ", ".join(repr(names[place]) for place in found or free)
         ignore = "" if required else f", or {role}=False to use none"
         raise RecjaxError(
             f"Cannot tell which column of {table.name} holds the {role}. Pass {role}= with its "
             f"name or position{ignore}. Candidates: {candidates or 'none is left'}."
         )
-    return found[0] if found else None
+    return found

@@ -1,11 +1,12 @@
 """Delimited text as a grid of cells, through DuckDB."""
 
+import functools
 import gzip
 import re
 import statistics
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import charset_normalizer
 import duckdb
@@ -17,6 +18,7 @@ from recjax.errors import RecjaxError
 # Single-byte encodings cannot be told apart reliably, so any other has to be named.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_LINES = 2000
+_BLOCK = 2**20
 
 
 def database() -> duckdb.DuckDBPyConnection:
@@ -34,25 +36,23 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
     The dialect is sniffed but not applied as sniffed, since DuckDB would then drop every line above
     the first long one without a word.
     """
-    text = _text(path, encoding).lstrip("\ufeff").replace("\r\n", "\n")
-    sample = [line for line in text[: 2**20].split("\n")[:_SAMPLE_LINES] if line.strip()]
-    if not sample:
-        return pa.table({})
-    if separator is None and not any(mark in sample[0] for mark in ",;\t"):
-        # DuckDB does not look for these two.
-        if sum("::" in line for line in sample) > len(sample) / 2:
-            separator = "::"
-        elif (
-            sum(bool(re.fullmatch(r" *[^,;|\t ]+ +[^,;|\t ][^,;|\t]*", s)) for s in sample)
-            > len(sample) / 2
-        ):
-            separator, text = " ", re.sub(r"(?m)^ +| +(?= )", "", text)
-    with tempfile.TemporaryDirectory() as folder, database() as connection:
+    with (
+        _opened(path, "rt", encoding=encoding or _encoding(path)) as stream,
+        tempfile.TemporaryDirectory() as folder,
+        database() as connection,
+    ):
+        text = (stream.read(_BLOCK) + stream.readline()).lstrip("\ufeff")
+        sample = [line for line in text.split("\n")[:_SAMPLE_LINES] if line.strip()]
+        if not sample:
+            return pa.table({})
+        separator = separator or _unusual(sample)
         # DuckDB wants UTF-8, and would take `*` or `[` in the user's file name for a pattern.
-        copy = Path(folder, "table.csv")
-        copy.write_text(text, encoding="utf-8", newline="")
-        quote, escape, has_quotes = "", "", '"' in text
-        del text
+        copy, quote, escape, has_quotes = Path(folder, "table.csv"), "", "", False
+        with copy.open("w", encoding="utf-8", newline="") as target:
+            while text:
+                has_quotes |= '"' in text
+                target.write(re.sub(r"(?m)^ +| +(?= )", "", text) if separator == " " else text)
+                text = stream.read(_BLOCK) + stream.readline()
         if separator is None:
             separator, quote, escape = _sniff(connection, copy, _steady(sample))
             # Quotes that first appear after the sniffed lines are quotes too.
@@ -84,6 +84,15 @@ def _refuse_stray_quotes(table: pa.Table, separator: str, path: Path) -> None:
             raise RecjaxError(f"{path}, row {row}: a quote opens that its line does not close.")
 
 
+def _unusual(sample: list[str]) -> str | None:
+    """The separator, if it is one of the two that DuckDB does not look for."""
+    if not any(mark in sample[0] for mark in ",;\t"):
+        for separator, line in (("::", ".*::.*"), (" ", r" *[^,;|\t ]+ +[^,;|\t ][^,;|\t]*")):
+            if sum(bool(re.fullmatch(line, text)) for text in sample) > len(sample) / 2:
+                return separator
+    return None
+
+
 def _steady(sample: list[str]) -> str | None:
     """The separator that nearly all lines have equally often, if their header has no comma.
 
@@ -109,14 +118,18 @@ def _sniff(connection: duckdb.DuckDBPyConnection, path: Path, separator: str | N
     ).fetchall()[0]
 
 
-def _text(path: Path, encoding: str | None) -> str:
-    content = path.read_bytes()
-    content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
-    if encoding is not None:
-        return content.decode(encoding)
+def _opened(path: Path, mode: str, **options: Any) -> IO[Any]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, **options)
+
+
+def _encoding(path: Path) -> str:
+    with _opened(path, "rb") as stream:
+        blocks = iter(functools.partial(stream.read, 4096), b"")
+        content = b"".join(block for block in blocks if not block.isascii())
     matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
     # The library ranks by how much a reading looks like prose, which says little about ids.
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise RecjaxError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Pass encoding=.")
-    return str(match)
+    return match.encoding

@@ -60,6 +60,7 @@ class Interactions:
         user_features: A table indexed by user id.
         item_features: A table indexed by item id. It may hold items that have no events.
         fields: For `"user"`, `"item"` and `"context"`, the features in that table and their types.
+        titles: By item id, what the log calls each item, if it has a column for that.
         rule: What the ratings mean.
         name: Where the events came from.
         notes: What reading assumed, and which rows it left out.
@@ -77,6 +78,7 @@ class Interactions:
     user_features: pd.DataFrame | None = None
     item_features: pd.DataFrame | None = None
     fields: dict[str, tuple[Field, ...]] = dataclasses.field(default_factory=dict)
+    titles: pd.Series | None = None
     rule: LikeRule | None = None
     name: str = "events"
     notes: tuple[str, ...] = ()
@@ -129,6 +131,11 @@ class Interactions:
     def pair_keys(self) -> np.ndarray:
         """One 64-bit number for each event that is equal for equal user and item."""
         return self.user.astype(np.int64) * self.num_items + self.item
+
+    def num_repeats(self) -> int:
+        """How many events have the user and the item of another, beyond the first of each."""
+        keys = np.sort(self.pair_keys())
+        return int(np.count_nonzero(keys[1:] == keys[:-1]))
 
     def contexts(self) -> tuple[pd.DataFrame, np.ndarray]:
         """The distinct contexts in sorted order, and each event's row among them."""
@@ -193,6 +200,10 @@ class Interactions:
             )
             if self.rule.unrated is not None:
                 lines.append(f"Rating {self.rule.unrated:g} means unrated, and counts as a like.")
+        if self.weight is not None and (returns := np.count_nonzero(self.weight < 0)):
+            lines.append(f"{returns:,} events are returns, and net against their purchases.")
+        if repeats := self.num_repeats():
+            lines.append(f"{repeats:,} events repeat a user's item, and add to its weight.")
         if self.time is None:
             lines.append("There are no times, so the events have no order.")
         return "\n  ".join([*lines, *self.notes])

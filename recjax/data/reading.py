@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from recjax.data import columns, sources, values
+from recjax.data import columns, event_types, sources, times, values
 from recjax.data.columns import Column
 from recjax.data.features.fields import chosen_types, infer
 from recjax.data.features.tables import read_features
@@ -28,6 +28,8 @@ def read(
     like: float | LikeRule | None = None,
     unrated: float | None = None,
     weight: Column | Literal[False] | None = None,
+    event: Column | Literal[False] | None = None,
+    event_weights: event_types.Meanings | None = None,
     time: Column | Sequence[Column] | Literal[False] | None = None,
     time_format: str | None = None,
     context: Column | Sequence[Column] | None = None,
@@ -51,6 +53,9 @@ def read(
             A fitted model's `rule` sets both this and `unrated`.
         unrated: A rating, such as 0, that marks an event with no rating.
         weight: The column of counts, hours or quantities. Negative values are returns.
+        event: The column of event types, such as view, cart, purchase and skip.
+        event_weights: For any of those types a weight, `"dislike"` or `"ignore"`. The usual types
+            have defaults, which the summary shows.
         time: The column or columns of times, or `"row"` if the rows are in order.
         time_format: A `strptime` format, for dates that could be read in more than one way.
         context: Columns that describe each event's circumstances, such as a place or an hour.
@@ -68,12 +73,13 @@ def read(
         "weight": weight,
         "time": False if in_order else time,
         "context": False if context is None else context,
+        "event": event,
     }
     named = [column for choice in chosen.values() for column in _listed(choice)]
     table = columns.with_header(sources.load(source, encoding=encoding), named)
     if table.frame.empty:
         raise RecjaxError(f"{table.name} has no rows of events.")
-    places = _places(table, chosen)
+    places = _places(table, chosen, wants_event=event_weights is not None)
     frame = table.frame
     for place in (place for role in places for place in places[role]):
         columns.cells(table, place)
@@ -89,6 +95,15 @@ def read(
         notes.append(f"Left out {left_out:,} rows with no user or no item.")
 
     fields: dict[str, Any] = {}
+    judged = None
+    if places["event"]:
+        judged = event_types.judge(frame.iloc[:, places["event"][0]], table.name, event_weights)
+        notes.append(judged.note)
+        if ignored := len(events) - int(judged.kept.sum()):
+            if ignored == len(events):
+                raise RecjaxError(f"Every event of {table.name} has a type that is ignored.")
+            notes.append(f"Left out {ignored:,} rows of the types that are ignored.")
+            frame, events = frame[judged.kept], events.take(judged.kept)
     if places["rating"]:
         ratings = values.numbers(frame.iloc[:, places["rating"][0]], table.name)
         if not isinstance(like, LikeRule):
@@ -103,9 +118,11 @@ def read(
         fields["weight"] = np.nan_to_num(weights, nan=1.0)
         if missing := int(np.isnan(weights).sum()):
             notes.append(f"{missing:,} events read have no weight, and count as 1.")
+    if judged is not None:
+        fields |= _typed(judged, fields, like if isinstance(like, LikeRule) else LikeRule(1.0))
     if places["time"]:
         parts = [frame.iloc[:, place] for place in places["time"]]
-        fields["time"] = values.times(parts, table.name, time_format, notes.append)
+        fields["time"] = times.read(parts, table.name, time_format, notes.append)
     elif time_format is not None:
         raise RecjaxError(f"time_format= needs times. Name their column of {table.name}.")
     elif in_order:
@@ -128,8 +145,30 @@ def read(
             )
             feature_names += [(role, name) for name in fields[f"{role}_features"]]
     _check_typed(feature_types or {}, feature_names)
+    if titled := columns.usual_places(table, "title", places["item"]):
+        fields["titles"] = _titles(frame.iloc[:, titled[0]], events)
     name = table.name if table.name != sources.IN_MEMORY else "events"
     return dataclasses.replace(events, name=name, notes=tuple(notes), **fields)
+
+
+def _typed(judged: event_types.Judged, fields: dict[str, Any], rule: LikeRule) -> dict[str, Any]:
+    """The weights, and the ratings in which disliked types are below the threshold."""
+    weight, disliked = judged.weight[judged.kept], judged.disliked[judged.kept]
+    own = fields.get("weight", 1.0)
+    # A refund is a return whether or not its quantity is negative too.
+    found: dict[str, Any] = {"weight": weight * np.where(weight < 0, np.abs(own), own)}
+    if disliked.any():
+        rule = fields.get("rule", rule)
+        low = rule.like - (2 if rule.like - 1 == rule.unrated else 1)
+        found |= {"rule": rule, "rating": np.where(disliked, low, fields.get("rating", rule.like))}
+    return found
+
+
+def _titles(column: pd.Series, events: Interactions) -> pd.Series:
+    """The first title of each item that has one."""
+    rows, first = np.flatnonzero(column.notna())[::-1], np.full(events.num_items, -1)
+    first[events.item[rows]] = rows
+    return column.iloc[first[first >= 0]].set_axis(events.items.ids[first >= 0])
 
 
 def _check_typed(types: Mapping[Column, str], names: list[tuple[str, Any]]) -> None:
@@ -163,7 +202,9 @@ def _fingerprint(events: Interactions) -> str:
     return f"rows {digest.hexdigest()[:16]}"
 
 
-def _places(table: sources.Table, chosen: dict[str, Any]) -> dict[str, list[int]]:
+def _places(
+    table: sources.Table, chosen: dict[str, Any], *, wants_event: bool
+) -> dict[str, list[int]]:
     """The positions of each role's columns: those that were named, then the usual ones."""
     places = {
         role: [columns.position(table, column) for column in _listed(choice)]
@@ -172,8 +213,14 @@ def _places(table: sources.Table, chosen: dict[str, Any]) -> dict[str, list[int]
     for role, choice in chosen.items():
         if choice is None:
             taken = [place for role_places in places.values() for place in role_places]
-            places[role] = _listed(columns.usual_position(table, role, taken))
-    for role in ("user", "item", "rating", "weight"):
+            if role == "event" and not wants_event:
+                # A column of this name may as well hold concerts or a log's message.
+                named = columns.usual_places(table, role, taken)
+                taken += [p for p in named if not event_types.are_usual(columns.cells(table, p))]
+            places[role] = columns.usual_position(table, role, taken)
+    if wants_event and not places["event"]:
+        raise RecjaxError(f"event_weights= needs event types. Name their column of {table.name}.")
+    for role in ("user", "item", "rating", "weight", "event"):
         if len(places[role]) > 1 or (role in ("user", "item") and not places[role]):
             raise RecjaxError(f"{role}= takes one column, not {chosen[role]!r}.")
     if places["user"] == places["item"]:

@@ -28,14 +28,16 @@ class Situations:
     content: Content
 
     @classmethod
-    def of(cls, events: Interactions, feedback: Feedback) -> "Situations | None":
+    def of(
+        cls, events: Interactions, feedback: Feedback, encoder: Encoder | None = None
+    ) -> "Situations | None":
         """`None` if the events have no context that could be learned from."""
         if events.context is None:
             return None
         frame, codes = events.contexts()
         # The encoder keeps a number as a label too only if it sees that number twice.
         twice = np.repeat(np.arange(len(frame)), np.minimum(np.bincount(codes), 2))
-        encoder = Encoder.fit(events.fields["context"], frame.iloc[twice])
+        encoder = encoder or Encoder.fit(events.fields["context"], frame.iloc[twice])
         weight = np.ones(len(events)) if events.weight is None else events.weight
         kept = events.liked() & (weight > 0) & (feedback.likes[events.user, events.item] > 0)
         if not encoder.size or not kept.any():

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import python_calamine
@@ -123,7 +122,7 @@ def _largest_sheet(path: Path) -> pd.DataFrame:
     sheets = pd.read_excel(
         path, None, header=None, dtype=object, na_filter=False, engine="calamine"
     )
-    return max(sheets.values(), key=len).map(as_text).astype("string")
+    return max(sheets.values(), key=len).map(as_text).astype(pd.ArrowDtype(pa.string()))
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
@@ -144,4 +143,4 @@ def _without_views(field: pa.Field) -> pa.Field:
 
 
 def _numbered(frame: pd.DataFrame, name: str, *, is_text: bool = False) -> Table:
-    return Table(frame.set_axis(np.arange(1, len(frame) + 1)), name, is_text, not is_text)
+    return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), name, is_text, not is_text)

@@ -108,7 +108,7 @@ class Timeline:
         cannot be compared, so such events follow all that their user has. Events that are already
         here are replaced, so sending a history again does not double it.
         """
-        if self._shares_clock(later):
+        if comparable(self, later):
             earlier = self.take(~self._has_twin(later))
         else:
             start, end = self.span(later.user)
@@ -123,12 +123,6 @@ class Timeline:
         order = np.lexsort((both.time, both.user))
         # The later events keep their order among themselves.
         return both.take(order), np.flatnonzero(order >= len(earlier))
-
-    def _shares_clock(self, later: "Timeline") -> bool:
-        if self.clock == later.clock == "numbers" and len(self) and len(later):
-            # Steps 1, 2, 3 of a session, or seconds after milliseconds, are not the distant past.
-            return not (self.time.min() > _EPOCH_TIMES and later.time.max() < self.time.min() / 100)
-        return self.clock == later.clock
 
     def _has_twin(self, later: "Timeline") -> np.ndarray:
         """Which events `later` has too. Of several that are the same, as many as it has."""
@@ -148,6 +142,15 @@ class Timeline:
         position = start + self.places()
         same = np.pad(later.item, (0, 1))[np.minimum(position, end)] == self.item
         return np.bincount(self.user, ~same | (position >= end))[self.user] == 0
+
+
+def comparable(earlier: Any, later: Any) -> bool:
+    """Whether the times of two timelines, or of two logs, are on one clock."""
+    if earlier.clock == later.clock == "numbers" and len(earlier) and len(later):
+        # Steps 1, 2, 3 of a session, or seconds after milliseconds, are not the distant past.
+        first = earlier.time.min()
+        return not (first > _EPOCH_TIMES and later.time.max() < first / 100)
+    return earlier.clock == later.clock
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

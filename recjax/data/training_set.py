@@ -17,12 +17,15 @@ from recjax.data.timeline import Timeline
 class TrainingSet:
     """Each view is built when a model first asks for it."""
 
-    def __init__(self, events: Interactions) -> None:
-        self.events = events
+    def __init__(self, events: Interactions, known: dict[str, Content] | None = None) -> None:
+        """`known` has features that are encoded already, for a fit that continues another."""
+        self.events, self._known = events, known or {}
         self._content: dict[tuple[str, bool], Content] = {}
 
     def content(self, role: str, *, features: bool = True) -> Content:
         """The features of the users or items that have events, or else none for each of them."""
+        if role in self._known:
+            return self._known[role]
         if (role, features) not in self._content:
             ids, table = self.events.ids(role), self.events.features(role)
             encoder, frame, rows = Encoder(), pd.DataFrame(), np.zeros(0, int)
@@ -43,7 +46,31 @@ class TrainingSet:
 
     @functools.cached_property
     def situations(self) -> Situations | None:
-        return Situations.of(self.events, self.feedback)
+        known = self._known.get("context")
+        return Situations.of(
+            self.events, self.feedback, known.encoder if known is not None else None
+        )
+
+    @functools.cached_property
+    def ages(self) -> np.ndarray:
+        """The share of the events that came after each. Without times, none did."""
+        if self.events.time is None:
+            return np.zeros(len(self.events))
+        _, moment, sizes = np.unique(self.events.time, return_inverse=True, return_counts=True)
+        return (1 - np.cumsum(sizes) / len(self.events))[moment]
+
+    @functools.cached_property
+    def like_of_event(self) -> np.ndarray:
+        """The entry of `feedback.likes` that each event adds to, or else their number."""
+        events, likes = self.events, self.feedback.likes
+        numbers = sp.csr_array(
+            (np.arange(1, likes.nnz + 1), likes.indices, likes.indptr), likes.shape
+        )
+        entry = numbers[events.user, events.item] - 1
+        adds = (
+            events.liked() & (entry >= 0) & (True if events.weight is None else events.weight > 0)
+        )
+        return np.where(adds, entry, likes.nnz)
 
     @functools.cached_property
     def timeline(self) -> Timeline:

@@ -39,7 +39,7 @@ class Comparison:
             return (
                 f"This test cannot tell {best} from {', '.join(map(str, close))} in {self.metric}."
             )
-        extreme = "lowest" if _lower_wins(self.metric) else "highest"
+        extreme = "lowest" if lower_wins(self.metric) else "highest"
         return f"{best} has the {extreme} {self.metric}" + (
             ", beyond the paired 95% intervals." if len(others) else "; it is the only model."
         )
@@ -74,7 +74,7 @@ def compare(
                 "cannot be compared."
             )
     metric = metric or f"ndcg@{first.ks[0]}"
-    values = {name: _by_seed(seeds, metric) for name, seeds in runs.items()}
+    values = {name: by_seed(seeds, metric) for name, seeds in runs.items()}
     shown = [name for name in first if "@" in name or name in (metric, *rating_errors.NAMES)]
     shown = [name for name in shown if all(name in r for seeds in runs.values() for r in seeds)]
     means = {
@@ -82,13 +82,13 @@ def compare(
     }
     for (name, seeds), part in itertools.product(runs.items(), ("head", "tail")):
         means[name][f"{part} {metric}"] = np.mean([r.slice(part)[metric] for r in seeds])
-    table = pd.DataFrame(means).T.sort_values(metric, ascending=_lower_wins(metric), kind="stable")
+    table = pd.DataFrame(means).T.sort_values(metric, ascending=lower_wins(metric), kind="stable")
     best = values[table.index[0]]
     gaps = [paired_gap(values[name], best) for name in table.index]
     return Comparison(table.join(pd.DataFrame(gaps, table.index, ["gap", "low", "high"])), metric)
 
 
-def _lower_wins(metric: str) -> bool:
+def lower_wins(metric: str) -> bool:
     return "_disliked@" in metric or metric in rating_errors.NAMES
 
 
@@ -118,7 +118,7 @@ def _protocol(report: Report) -> tuple[object, ...]:
     return report.fingerprint(), len(targets.owner), *options
 
 
-def _by_seed(seeds: list[Report], metric: str) -> pd.DataFrame:
+def by_seed(seeds: list[Report], metric: str) -> pd.DataFrame:
     """Users x seeds. Ids are matched as text, since two models may type them differently."""
     return pd.concat([report.contributions(metric).rename(str) for report in seeds], axis=1)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from recjax import newcomers
 from recjax.data.interactions import Interactions, check_events
-from recjax.errors import RecjaxError, check_real, check_whole
+from recjax.errors import RecjaxError, check_real, check_share, check_whole
 from recjax.evaluation.report import Report
 from recjax.evaluation.targets import Targets
 from recjax.recommender import Recommender
@@ -23,6 +23,7 @@ def evaluate(
     allow: Any = None,
     deny: Any = None,
     head: float = 0.2,
+    tail_share: float = 0.0,
 ) -> Report:
     """Ranks the whole catalogue for each user of `test`.
 
@@ -36,11 +37,13 @@ def evaluate(
         allow: The only item ids to rank, such as the new ones. Any other target is a miss.
         deny: Item ids not to rank.
         head: The share of the items with training events, by likes, in the slice `"head"`.
+        tail_share: As in `recommend`. It changes the lists, and not `auc` or `hlu`.
     """
     if not isinstance(model, Recommender):
         raise RecjaxError(f"evaluate takes the result of rj.fit or rj.load first, not {model!r}.")
     check_events("test", test)
     check_real("head", head, below=1)
+    check_share("tail_share", tail_share)
     lengths = tuple(k) if isinstance(k, list | tuple) and k else (k,)
     for length in lengths:
         check_whole("k", length, least=1)
@@ -49,5 +52,5 @@ def evaluate(
     # The report reads its model later, and `add_items` may have changed the caller's by then.
     model = copy.copy(newcomers.met(model, test))
     ks = tuple(sorted({int(length) for length in lengths}))
-    options = (bool(exclude_seen), bool(rolling), allow, deny, head)
+    options = (bool(exclude_seen), bool(rolling), allow, deny, head, tail_share)
     return Report(Targets(model, test, ks[-1], *options), ks, test.name)

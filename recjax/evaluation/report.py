@@ -21,7 +21,7 @@ _AT_K = {
     "map": metrics.average_precision,
     "mrr": metrics.reciprocal_rank,
 }
-OF_LISTS = ("coverage", "gini", "popularity")
+OF_LISTS = ("coverage", "gini", "popularity", "tail_share")
 """The metrics that describe all lists together, whatever the targets."""
 _DISLIKED = ("hr_disliked", "ndcg_disliked", "recall_disliked")
 _DELTAS = ("delta_hr", "delta_ndcg")
@@ -186,7 +186,8 @@ class Report(Mapping[str, float]):
             return np.count_nonzero(exposure) / len(exposure)
         if name == "gini":
             return float(long_tail.gini(exposure))
-        return float(exposure @ popularity / max(exposure.sum(), 1))
+        values = popularity if name == "popularity" else ~self.targets.is_head
+        return float(exposure @ values / max(exposure.sum(), 1))
 
     def _num_relevant(self, chosen: np.ndarray) -> np.ndarray:
         return np.bincount(self.targets.query[chosen], minlength=len(self.targets.owner))

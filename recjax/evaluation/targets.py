@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax import contexts, long_tail, metrics, updates
+from recjax import contexts, metrics, updates
 from recjax.data.feedback import Feedback, entry_rows
 from recjax.data.ids import Vocabulary, as_ids, as_text
 from recjax.data.interactions import Interactions
@@ -34,6 +34,7 @@ class Targets:
         liked: Whether each target is a like. Only data with ratings has others.
         ranks: Each target's rank from 1, exact up to `depth` and above it otherwise.
         lists: The item rows recommended for each query, `[len(owner), depth]`; -1 where empty.
+        is_head: Which items are in the head.
         slices: Named masks over the targets.
         counts: What was scored, and what could not be.
         errors: Those of the predicted ratings, if the model predicts any and the test has some.
@@ -49,6 +50,7 @@ class Targets:
         allow: Any,
         deny: Any,
         head_share: float,
+        tail_share: float,
     ) -> None:
         self.model, self.exclude_seen, self.rolling = model, exclude_seen, rolling
         lists = [None if ids is None else as_ids(ids) for ids in (allow, deny)]
@@ -83,9 +85,8 @@ class Targets:
             rows = user_rows[users[self.owner[self.query]]]
             new_user = ~cold_query & (model.content["user"].trained[rows] < 0)
         new_item = known & ~trained_items[self._item]
-        is_head = np.zeros(len(model.items), bool)
-        is_head[trained_items] = long_tail.head(model.popularity[trained_items], head_share)
-        head = known & is_head[self._item]
+        self.is_head = model.head(head_share)
+        head = known & self.is_head[self._item]
         cold = ~known | cold_query | new_user | new_item
         self.slices = {
             "head": head,
@@ -107,7 +108,7 @@ class Targets:
             "feature_items": int((self.liked & new_item).sum()),
         }
         self.errors = self._errors(test, (np.cumsum(present) - 1)[asked], present[asked], pairs)
-        self.lists, self.ranks = self._listed(depth)
+        self.lists, self.ranks = self._listed(depth, tail_share)
 
     def num_users(self, chosen: np.ndarray) -> int:
         """How many users have one of the chosen targets."""
@@ -141,10 +142,14 @@ class Targets:
         error = self.model.predict(*ids) - test.rating[rated]
         return RatingErrors(target[rated], self.owner[query[rated]], error) if rated.any() else None
 
-    def _listed(self, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    def _listed(self, depth: int, tail_share: float) -> tuple[np.ndarray, np.ndarray]:
         # One place more than asked for shows whether the last one is tied.
         k = self.model.depth(len(self._queries), depth + 1)
-        scores, items = self._queries.top_k(k, self.allowed)
+        if tail_share:
+            tail = ~self.model.head()
+            scores, items = self._queries.top_k_with_tail(k, self.allowed, tail, tail_share)
+        else:
+            scores, items = self._queries.top_k(k, self.allowed)
         query, place = np.nonzero(items >= 0)
         listed = pd.Index(query << 32 | items[query, place])
         found = listed.get_indexer(self.query.astype(np.int64) << 32 | self._item)
@@ -152,7 +157,7 @@ class Targets:
         tie = np.pad(scores[:, 1:] == scores[:, :-1], ((0, 0), (1, 1)))
         tied = np.append((tie[:, 1:] | tie[:, :-1])[query, place], False)[found]
         recount = np.isin(self.query, self.query[tied]) & self._reachable
-        if recount.any():
+        if recount.any() and not tail_share:
             ranks[recount] = self._count(recount)[0]
         return items[:, :depth], ranks
 

@@ -1,5 +1,8 @@
 """The models. Registering one here gives it the command line, saving and the contract tests."""
 
+import re
+
+from recjax.errors import unknown_name
 from recjax.models.accm import ACCM
 from recjax.models.bpr import BPR
 from recjax.models.bpr_knn import BPRkNN
@@ -10,8 +13,10 @@ from recjax.models.interface import ContentModel, Model, SequenceModel
 from recjax.models.item_knn import ItemKNN
 from recjax.models.pnfrec import PNFRec
 from recjax.models.popular import Popular
+from recjax.models.rules import BuyAgain, RecentlyPopular
 from recjax.models.sasrec import SASRec
 from recjax.models.svd import SVD
+from recjax.models.timely import Timely
 from recjax.models.two_tower import TwoTower
 from recjax.models.wrmf import WRMF
 
@@ -25,18 +30,25 @@ __all__ = [
     "SVD",
     "WRMF",
     "BPRkNN",
+    "BuyAgain",
     "ContentModel",
     "ItemKNN",
     "Model",
     "PNFRec",
     "Popular",
+    "RecentlyPopular",
     "SASRec",
     "SequenceModel",
+    "Timely",
     "TwoTower",
+    "named",
 ]
 
 MODELS: dict[str, type[Model]] = {
     "popular": Popular,
+    "recentlypopular": RecentlyPopular,
+    "buyagain": BuyAgain,
+    "timely": Timely,
     "itemknn": ItemKNN,
     "svd": SVD,
     "wrmf": WRMF,
@@ -50,3 +62,11 @@ MODELS: dict[str, type[Model]] = {
     "twotower": TwoTower,
     "cdn": CDN,
 }
+
+
+def named(name: str) -> type[Model]:
+    """The model of a name in any letter case, with or without hyphens."""
+    spelled = re.sub("[-_ ]", "", str(name).lower())
+    if spelled not in MODELS:
+        raise unknown_name("model", name, MODELS)
+    return MODELS[spelled]

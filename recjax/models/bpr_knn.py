@@ -151,6 +151,9 @@ class BPRkNN(PairwiseModel, Factorization):
     def terms(self, params: Params, likes: sp.csr_array) -> np.ndarray:
         return params.tables["item"][likes.indices]
 
+    def continued(self, params: Params) -> "BPRkNN":
+        return dataclasses.replace(self, factorized=True) if params.tables else self
+
     def _is_dense(self, num_items: int) -> bool:
         return num_items <= _DENSE_BY_DEFAULT if self.factorized is None else not self.factorized
 

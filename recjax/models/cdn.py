@@ -1,6 +1,7 @@
 """CDN: two towers that treat the head and the tail of the catalogue apart."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_real
 from recjax.models import settings
 from recjax.models.decoupled import Decoupling, Rebalancing, Tower
+from recjax.models.settings import Space
 from recjax.models.two_tower import TwoTower
 
 
@@ -29,6 +31,8 @@ class CDN(TwoTower):
             that favour an item by its inverse frequency. Then both branches serve, as in BBN.
         mixing: Whether the branches' `"losses"` are mixed, or their `"logits"` within a batch.
     """
+
+    SPACE: ClassVar[Space] = TwoTower.SPACE | {"gamma": (1.0, 10.0)}
 
     gamma: float = 5.0
     alpha: float | None = None

@@ -11,7 +11,7 @@ from recjax.data.feedback import pattern
 from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_real, check_whole
 from recjax.models.interface import Neighbours
-from recjax.models.settings import check_square_fits
+from recjax.models.settings import Space, check_square_fits
 from recjax.training import Monitor, Params, Trained
 
 _BLOCK = 512
@@ -30,6 +30,7 @@ class EASE:
     """
 
     reads_likes: ClassVar[bool] = True
+    SPACE: ClassVar[Space] = {"regularization": (3.0, 30_000.0)}
 
     regularization: float | None = None
     max_items: int = 30_000

@@ -26,10 +26,12 @@ class Neighbours(NamedTuple):
     Attributes:
         weights: `[num_items, num_items]`. If they are sparse, all are above zero.
         floor: With sparse weights, each item's score where the sum is empty: tiny, and above zero.
+        power: If given, a like counts as its value in the history to this power, instead of once.
     """
 
     weights: Any
     floor: Any = None
+    power: float | None = None
 
 
 class Embedded(NamedTuple):
@@ -47,7 +49,11 @@ def cosine_vectors(items: np.ndarray) -> Vectors:
 
 @runtime_checkable
 class Model(Protocol):
-    """A recipe. It knows rows, never raw ids, and leaves cold users and filters to its caller."""
+    """A recipe. It knows rows, never raw ids, and leaves cold users and filters to its caller.
+
+    It may have a `SPACE` for `rj.tune`, and a method `continued(params)` that gives its settings
+    with the sizes of those weights. Dense weights named `popularity` rank for cold users.
+    """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
@@ -84,6 +90,14 @@ class FoldInModel(Model, Protocol):
 
     def terms(self, params: Params, likes: sp.csr_array) -> np.ndarray:
         """What each like in a single row adds to its query."""
+
+
+@runtime_checkable
+class CountingModel(Model, Protocol):
+    """A model with `reads_likes` that reads counts of events instead of net weights."""
+
+    def counts(self, params: Params, data: TrainingSet) -> sp.csr_array:
+        """The value of each like. A later event adds 1, and a later return takes 1 away."""
 
 
 @runtime_checkable

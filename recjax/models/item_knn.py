@@ -11,6 +11,7 @@ from recjax.data.feedback import pattern
 from recjax.data.training_set import TrainingSet
 from recjax.errors import check_real, check_whole
 from recjax.models.interface import Neighbours
+from recjax.models.settings import Space
 from recjax.training import Monitor, Params, Trained
 
 _FLOOR = 2.0**-80  # so far below any cosine that adding it changes none
@@ -29,6 +30,7 @@ class ItemKNN:
     """
 
     reads_likes: ClassVar[bool] = True
+    SPACE: ClassVar[Space] = {"neighbours": (5, 1000), "shrinkage": (0.1, 300.0)}
 
     neighbours: int = 40
     shrinkage: float | None = None
@@ -61,19 +63,26 @@ class ItemKNN:
         costs = fans @ np.diff(likes.indptr).astype(float) + k
         cosines, neighbours = sparse_ranking.in_blocks(nearest, costs)
         found = neighbours >= 0
-        weights = {
-            "offsets": np.append(0, np.cumsum(found.sum(axis=1))),
-            "neighbours": neighbours[found],
-            "cosines": cosines[found],
-            "floor": (counts + 1).astype(np.float32) * np.float32(_FLOOR),
-        }
-        return Trained(Params({}, weights), [])
+        entries = (cosines[found], neighbours[found], np.append(0, np.cumsum(found.sum(axis=1))))
+        floor = (counts + 1).astype(np.float32) * np.float32(_FLOOR)
+        return Trained(Params({}, packed(sp.csr_array(entries, (len(counts),) * 2), floor)), [])
 
     def user_vectors(self, params: Params) -> Neighbours:
-        dense, size = params.dense, len(params.dense["floor"])
-        offsets = dense["offsets"].astype(sp.get_index_dtype(maxval=dense["offsets"][-1]))
-        weights = sp.csr_array((dense["cosines"], dense["neighbours"], offsets), (size, size))
-        weights.check_format()
-        return Neighbours(weights, dense["floor"])
+        return unpacked(params.dense)
 
     neighbour_vectors = user_vectors
+
+
+def packed(weights: sp.csr_array, floor: np.ndarray) -> dict[str, np.ndarray]:
+    """Sparse `Neighbours` as arrays to store."""
+    arrays = (weights.data, weights.indices, weights.indptr, floor)
+    return dict(zip(("cosines", "neighbours", "offsets", "floor"), arrays, strict=True))
+
+
+def unpacked(dense: dict[str, np.ndarray]) -> Neighbours:
+    size = len(dense["floor"])
+    offsets = dense["offsets"].astype(sp.get_index_dtype(maxval=dense["offsets"][-1]))
+    neighbours = dense["neighbours"].astype(offsets.dtype, copy=False)
+    weights = sp.csr_array((dense["cosines"], neighbours, offsets), (size, size))
+    weights.check_format()
+    return Neighbours(weights, dense["floor"])

@@ -17,6 +17,7 @@ from recjax.data.feedback import Feedback
 from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_real, check_whole
 from recjax.models import pairwise, settings
+from recjax.models.settings import Space
 from recjax.seen import ItemSets
 from recjax.training import Params
 
@@ -60,6 +61,13 @@ class PairwiseModel(abc.ABC):
     """
 
     reads_likes: ClassVar[bool] = True
+    SPACE: ClassVar[Space] = {
+        "dim": [32, 64, 128],
+        "learning_rate": (0.02, 0.4),
+        "regularization": (0.003, 0.3),
+        "hardness": (0.0, 3.0),
+        "activity": (0.3, 1.0),
+    }
 
     dim: int = 64
     epochs: int | None = None

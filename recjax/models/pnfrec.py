@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from recjax.data.timeline import check_ordered
 from recjax.data.training_set import TrainingSet
@@ -10,6 +10,7 @@ from recjax.errors import RecjaxError, check_real
 from recjax.models import settings
 from recjax.models.next_item import NextItem, Task
 from recjax.models.sasrec import SASRec, check_dislikes
+from recjax.models.settings import Space
 from recjax.models.stream import Stream
 
 
@@ -26,6 +27,8 @@ class PNFRec(SASRec):
         alpha: The weight of the dislikes' encoder. 0 gives the paper's PNFRec_pc.
         positions: Whether the encoders' positional tables are `"shared"` or `"separate"`.
     """
+
+    SPACE: ClassVar[Space] = SASRec.SPACE | {"alpha": (0.02, 1.0), "beta": (0.02, 1.0)}
 
     beta: float = 0.25
     alpha: float = 0.25

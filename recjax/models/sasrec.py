@@ -5,7 +5,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from recjax.errors import RecjaxError, UnsuitedDataError, check_real, check_whol
 from recjax.models import encoding, settings
 from recjax.models.interface import Vectors, cosine_vectors
 from recjax.models.next_item import Contrast, NextItem, Task, output_vectors
+from recjax.models.settings import Space
 from recjax.models.spectral import spectral_vectors
 from recjax.models.stream import Dislikes, Stream
 from recjax.training.keys import GENERATOR
@@ -60,6 +61,12 @@ class SASRec:
         similarity: That loss's `"dot"` or `"cosine"`.
         temperature: What it divides similarities by. By default 1, or 0.1 for the cosine.
     """
+
+    SPACE: ClassVar[Space] = {
+        "dim": [64, 128],
+        "learning_rate": (0.001, 0.012),
+        "dropout": (0.0, 0.7),
+    }
 
     dim: int | None = None
     epochs: int | None = None
@@ -186,6 +193,12 @@ class SASRec:
         )
         plan = training.Plan.stepwise(epochs, steps, patience=10)
         return learner, training.Params(tables, dense), plan
+
+    def continued(self, params: training.Params) -> "SASRec":
+        if not params.dense:
+            return self
+        dim, length = params.tables["item"].shape[1], self.window(params)
+        return dataclasses.replace(self, dim=self.dim or dim, length=self.length or length)
 
     def reads(self, params: training.Params, timeline: Timeline) -> np.ndarray:
         return (timeline.liked | (self.events == "all")) & bool(params.dense)

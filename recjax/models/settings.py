@@ -9,6 +9,12 @@ import jax
 from recjax import samplers
 from recjax.errors import RecjaxError, UnsuitedDataError, unknown_name
 
+Space = dict[str, tuple[float, float] | list[Any]]
+"""What `rj.tune` searches, by setting: a list of choices, or the two ends of a range.
+
+A range is of whole numbers if both ends are, and logarithmic unless it starts at zero.
+"""
+
 SHARED_SAMPLERS: dict[str, Any] = {
     "popularity": samplers.Popularity(0.5, 1.0),
     "uniform": samplers.Uniform(),
@@ -65,6 +71,18 @@ def check_trainable(config: Any) -> None:
                 f"This config's {setting} was {value.name}, which a model file does not store. "
                 f"Set it again with dataclasses.replace(config, {setting}=...)."
             )
+
+
+def changed(config: Any) -> dict[str, Any]:
+    """The settings that differ from their defaults."""
+    fields = dataclasses.fields(config)
+    return {f.name: vars(config)[f.name] for f in fields if vars(config)[f.name] != f.default}
+
+
+def as_flags(config: Any) -> list[str]:
+    """The flags with which the command line fits a model with these settings."""
+    assignments = (f"--set={name}={value}" for name, value in changed(config).items())
+    return [f"--model={type(config).__name__.lower()}", *assignments]
 
 
 def traced_method(part: Any, method: str) -> jax.tree_util.Partial:

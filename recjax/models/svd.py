@@ -11,6 +11,7 @@ from recjax.data.feedback import pattern
 from recjax.data.training_set import TrainingSet
 from recjax.errors import check_whole
 from recjax.models.interface import Factorization
+from recjax.models.settings import Space
 from recjax.training import Monitor, Params, Trained
 
 _RANKS = (1, 2, 4, 8, 12, 16, 24, 32, 64, 128)
@@ -28,6 +29,7 @@ class SVD(Factorization):
     """
 
     reads_likes: ClassVar[bool] = True
+    SPACE: ClassVar[Space] = {"dim": (2, 256)}
 
     dim: int | None = None
 

@@ -20,6 +20,7 @@ from recjax.models import blocks, pairwise, settings
 from recjax.models.bags import Bags
 from recjax.models.interface import Embedded, Vectors, cosine_vectors
 from recjax.models.retrieval import SAMPLERS, Retrieval
+from recjax.models.settings import Space
 from recjax.models.sides import ROLES, Sides, content_layers, content_vectors
 from recjax.models.spectral import warm_start
 from recjax.training.keys import GENERATOR
@@ -72,6 +73,13 @@ class TowerModel(abc.ABC):
 
     _OTHER_LOSSES: ClassVar[tuple[str, ...]] = ()
     _BIASES: ClassVar[int] = 0
+
+    SPACE: ClassVar[Space] = {
+        "learning_rate": (0.02, 0.4),
+        "regularization": (0.01, 1.0),
+        "dropout": (0.0, 0.6),
+        "cold_share": (0.0, 0.4),
+    }
 
     dim: int = 64
     epochs: int | None = None

@@ -1,7 +1,7 @@
 """The two-tower retrieval model, with the usual remedies for a long tail."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_real, check_whole
 from recjax.models import pairwise
 from recjax.models.decoupled import Decoupled, Decoupling, Rebalancing, Tower
+from recjax.models.settings import Space
 from recjax.models.sides import Sides
 from recjax.models.tower_model import TowerModel
 
@@ -33,6 +34,8 @@ class TwoTower(TowerModel):
         second_stage: The last share of the training, which learns from the rebalanced events.
         head: The share of the items that rebalancing cuts down.
     """
+
+    SPACE: ClassVar[Space] = TowerModel.SPACE | {"recency": (0.0, 0.7)}
 
     layers: tuple[int, ...] = ()
     recency: float = 0.3

@@ -15,6 +15,7 @@ from recjax.errors import check_real, check_whole
 from recjax.models import least_squares
 from recjax.models.blocks import full_precision
 from recjax.models.interface import Factorization
+from recjax.models.settings import Space
 from recjax.training import Monitor, Params, Progress, Trained
 
 _OVERSHOOT = 0.35  # over-relaxation, which saves about one epoch in four
@@ -36,6 +37,11 @@ class WRMF(Factorization):
     """
 
     reads_likes: ClassVar[bool] = True
+    SPACE: ClassVar[Space] = {
+        "dim": [32, 64, 128],
+        "alpha": (0.5, 200.0),
+        "regularization": (1.0, 500.0),
+    }
 
     dim: int = 64
     epochs: int = 8
@@ -66,7 +72,8 @@ class WRMF(Factorization):
             start *= np.sqrt(
                 3 * strength / likes.nnz * data.feedback.item_counts(), dtype=np.float32
             )[:, None]
-            users, items = jax.device_put((np.zeros((num_users, self.dim), np.float32), start))
+            tables = {"user": np.zeros((num_users, self.dim), np.float32), "item": start}
+            params = jax.device_put(monitor.warm(Params(tables, {})))
         by_user, by_item = layouts
 
         def half(
@@ -78,14 +85,19 @@ class WRMF(Factorization):
             ), columns
 
         with progress:
-            for epoch in range(self.epochs + 1):
+            done, params, _ = progress.resumed(params, None)
+            for epoch in range(done + bool(done), self.epochs + 1):
+                if progress.stopped or (epoch and progress.affordable(epoch - 1) < epoch):
+                    break
+                users, items = params.tables["user"], params.tables["item"]
                 if epoch:
                     items, users = half(by_item, items, users, _OVERSHOOT * (epoch > 1))
                 users, items = half(by_user, users, items, _OVERSHOOT * (1 < epoch < self.epochs))
-                progress.record(epoch, Params({"user": users, "item": items}, {}), {})
-                if progress.stopped:
-                    break
-        params, history = progress.result(Params({"user": users, "item": items}, {}))
+                params = jax.block_until_ready(Params({"user": users, "item": items}, {}))
+                progress.record(epoch, params, {})
+                if epoch:
+                    progress.keep(epoch, params, None)
+        params, history = progress.result(params)
         return Trained(served(params), history)
 
     def fold_in(

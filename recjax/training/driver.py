@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import math
 from collections.abc import Callable, Iterator
 
 import jax
@@ -12,6 +13,7 @@ from recjax.training.objective import Params
 from recjax.training.progress import RUNAWAY, Monitor, Progress, Trained, diverged
 
 _BLOCKS_PER_CALL = 256
+_BLOCKS_PER_TIMED_CALL = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,12 +39,12 @@ class Plan:
         """Epochs of `steps` steps that are drawn one by one, with a single refresh at the start."""
         return cls(epochs, steps, 1, max(epochs * steps, 1), patience)
 
-    def calls(self, epoch: int) -> Iterator[tuple[int, int]]:
+    def calls(self, epoch: int, size: int = _BLOCKS_PER_CALL) -> Iterator[tuple[int, int]]:
         """The ranges of blocks in which an epoch (from 1) runs. Each refresh starts a new one."""
         first, end = (epoch - 1) * self.blocks, epoch * self.blocks
         while first < end:
             refresh = (first // self.refresh_every + 1) * self.refresh_every
-            stop = min(first + _BLOCKS_PER_CALL, refresh, end)
+            stop = min(first + size, refresh, end)
             yield first, stop
             first = stop
 
@@ -59,6 +61,7 @@ def train(
     """Trains from `start()`, which runs while the steps compile.
 
     With validation, it stops when the plan's patience runs out, and returns the best weights.
+    Under a deadline the schedule is compressed to the blocks that there is time for.
 
     Args:
         learner: The objective and its optimisers.
@@ -72,7 +75,7 @@ def train(
     words = np.random.SeedSequence(seed).generate_state(2)
     learner = jax.device_put(learner)
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        initial = pool.submit(start)
+        initial = pool.submit(lambda: monitor.warm(start()))
         if plan.epochs:
             refresh, run = steps.trace(learner, shapes, plan.steps)
             refreshing = pool.submit(steps.compiled, refresh.lower())
@@ -81,21 +84,35 @@ def train(
         del initial  # a second copy of every table
 
     total = plan.epochs * plan.blocks
+    size = _BLOCKS_PER_CALL if monitor.deadline == math.inf else _BLOCKS_PER_TIMED_CALL
     with progress:
-        progress.record(0, state.params, {})
-        for epoch in range(1, plan.epochs + 1):
-            record: dict[str, float] = dict.fromkeys(learner.objective.STATS, 0.0)
-            for first, stop in plan.calls(epoch):
-                if first % plan.refresh_every == 0:
+        sampler_state = refreshing.result()(learner.objective, state.params) if total else None
+        done, params, (rest, sampler_state) = progress.resumed(
+            state.params, (state[1:], sampler_state)
+        )
+        state = steps.TrainState(params, *rest)
+        del params, rest
+        if not done:
+            progress.record(0, state.params, {})
+        while done * plan.blocks < total and not progress.stopped:
+            sums, done = np.zeros(len(learner.objective.STATS)), done + 1
+            for first, stop in plan.calls(done, size):
+                if first and first % plan.refresh_every == 0:
                     sampler_state = refreshing.result()(learner.objective, state.params)
+                stop = min(stop, total)
                 blocks = np.array([first, stop, total], np.int32)
-                state, sums = run_blocks(learner, state, sampler_state, words, blocks)
-                for name, values in zip(record, np.asarray(sums, np.float64), strict=True):
-                    record[name] += values.mean() / (plan.blocks * plan.steps)
-                if not all(abs(value) < RUNAWAY for value in record.values()):
-                    raise diverged(f"in epoch {epoch}")
+                state, stats = run_blocks(learner, state, sampler_state, words, blocks)
+                sums += np.asarray(stats, np.float64).mean(axis=1)
+                means = sums / ((stop - (done - 1) * plan.blocks) * plan.steps)
+                if not np.abs(means).max() < RUNAWAY:
+                    raise diverged(f"in epoch {done}")
                 progress.advance(stop / plan.blocks)
-            progress.record(epoch, state.params, record)
-            if progress.stopped:
-                break
+                total = round(progress.affordable(stop / plan.blocks) * plan.blocks)
+                if stop >= total:
+                    break
+            record = dict(zip(learner.objective.STATS, means.tolist(), strict=True))
+            progress.record(
+                stop / plan.blocks if stop % plan.blocks else done, state.params, record
+            )
+            progress.keep(done, state.params, (state[1:], sampler_state))
     return progress.result(state.params)

@@ -11,27 +11,35 @@ import numpy as np
 import tqdm.auto
 
 from recjax.errors import DivergenceError
+from recjax.training.checkpoints import Checkpoints
 from recjax.training.objective import Params
 
-_CHECKS = 20
 # An adaptive optimiser can ruin a model without reaching infinity. No sane loss or weight is near.
 RUNAWAY = 1e4
 
 
 @dataclasses.dataclass(frozen=True)
 class Monitor:
-    """How a training run is watched.
+    """How a training run is watched, limited and resumed.
 
     Attributes:
         measure: Given weights and their epoch, numbers for the history. The one named
             `"validation"`, if there is one, decides which weights to keep; higher is better.
         label: The progress bar's label.
         progress: Whether to show the bar; `None` shows it on a terminal or in a notebook.
+        checks: At most how often the weights are measured after the start.
+        deadline: The `time.perf_counter` by which training has to end.
+        checkpoints: Where its state is kept.
+        warm: Turns the initial weights into those to start from.
     """
 
-    measure: Callable[[Params, int], Mapping[str, float]] | None = None
+    measure: Callable[[Params, float], Mapping[str, float]] | None = None
     label: str = "fit"
     progress: bool | None = None
+    checks: int = 20
+    deadline: float = math.inf
+    checkpoints: Checkpoints | None = None
+    warm: Callable[[Params], Params] = lambda params: params
 
     def seeing(self, served: Callable[[Params], Params]) -> "Monitor":
         """For a model that serves other weights than it trains."""
@@ -47,7 +55,7 @@ class Trained(NamedTuple):
 
 
 class Progress:
-    """The weights are measured at the start and up to twenty times after it.
+    """The weights are measured at the start and up to `Monitor.checks` times after it.
 
     Attributes:
         history: A record for each epoch. Its seconds leave out the time spent measuring.
@@ -56,9 +64,10 @@ class Progress:
 
     def __init__(self, monitor: Monitor, epochs: int, patience: int) -> None:
         self._monitor, self._epochs, self._patience = monitor, epochs, patience
-        self._began = time.perf_counter()
+        self._began, self._last = time.perf_counter(), float(epochs)
         self.history: list[dict[str, float]] = []
         self.best: Params | None = None
+        self._timed: tuple[float, float] | None = None
 
     def __enter__(self) -> "Progress":
         layout = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
@@ -75,22 +84,52 @@ class Progress:
         """Shows that this many epochs are done."""
         self._bar.update(epochs - self._bar.n)
 
-    def record(self, epoch: int, params: Params, numbers: Mapping[str, float]) -> None:
-        """Notes the end of an epoch; 0 is the start."""
+    def affordable(self, done: float) -> float:
+        """How many epochs in all end before the deadline, at the pace since the first call."""
+        now = time.perf_counter()
+        self._timed = began, first = self._timed or (now, done)
+        if now >= self._monitor.deadline or done == first:
+            return done if now >= self._monitor.deadline else self._epochs
+        total = done + (self._monitor.deadline - now) * (done - first) / (now - began)
+        self._last = min(total, self._epochs)
+        return self._last
+
+    def resumed(self, params: Params, state: Any) -> tuple[int, Params, Any]:
+        """The epochs that a checkpoint has done, its weights and its other state; else these."""
+        checkpoints = self._monitor.checkpoints
+        if checkpoints is None or (notes := checkpoints.notes()) is None:
+            return 0, params, state
+        params, state, best = checkpoints.state((params, state, params if notes["best"] else None))
+        self.history, self.best = notes["history"], best and _on_host(best)
+        self._began -= self.history[-1]["seconds"]
+        return notes["epoch"], params, state
+
+    def keep(self, epoch: int, params: Params, state: Any) -> None:
+        """Writes a checkpoint after an epoch that was recorded, if one is due."""
+        if self._monitor.checkpoints:
+            notes = {"history": self.history, "best": self.best is not None}
+            last = epoch == self._epochs or self.stopped
+            self._monitor.checkpoints.save(epoch, (params, state, self.best), notes, last=last)
+
+    def record(self, epoch: float, params: Params, numbers: Mapping[str, float]) -> None:
+        """Notes the end of an epoch; 0 is the start. A deadline may end the last one early."""
         now, measure = time.perf_counter(), self._monitor.measure
         record = {**numbers, "seconds": now - self._began}
-        if measure and (
-            not epoch or (self._epochs - epoch) % math.ceil(self._epochs / _CHECKS) == 0
-        ):
+        if self._monitor.deadline < math.inf:
+            record["planned"] = self._epochs
+        left = max(math.ceil(self._last) - math.ceil(epoch), 0) * (now < self._monitor.deadline)
+        if measure and (not epoch or left % math.ceil(self._last / self._monitor.checks) == 0):
             params = _on_host(params)
-            record |= measure(params, epoch)
+            record |= {name: float(value) for name, value in measure(params, epoch).items()}
             if record.get("validation", math.nan) >= max(self._scores(), default=-math.inf):
                 self.best = params
             self._began += time.perf_counter() - now
         if epoch or measure:
             self.history.append({"epoch": epoch, **record})
         self.advance(epoch)
-        self._bar.set_postfix({k: v for k, v in record.items() if k != "seconds"}, refresh=False)
+        self._bar.set_postfix(
+            {k: v for k, v in record.items() if k not in ("seconds", "planned")}, refresh=False
+        )
 
     @property
     def stopped(self) -> bool:

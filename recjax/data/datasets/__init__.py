@@ -7,12 +7,13 @@ from pathlib import Path
 from recjax.data import split
 from recjax.data.datasets import amazon, bookcrossing, gowalla, kion, movielens
 from recjax.data.datasets.shop import synthetic
+from recjax.data.datasets.tfds import from_tfds
 from recjax.data.filtering import k_core
 from recjax.data.interactions import Interactions, LikeRule
 from recjax.errors import unknown_name
-from recjax.files import PathLike
+from recjax.files import PathLike, cache_folder
 
-__all__ = ["NAMES", "load", "load_split", "synthetic"]
+__all__ = ["NAMES", "from_tfds", "load", "load_split", "synthetic"]
 
 NAMES = (*movielens.FILES, *amazon.CATEGORIES, "bookcrossing", "gowalla", "kion", "synthetic")
 
@@ -60,5 +61,4 @@ def load_split(name: str, root: PathLike | None = None, *, seed: int = 0) -> spl
 def _folder(name: str, root: PathLike | None) -> Path:
     if name not in NAMES:
         raise unknown_name("data set", name, NAMES)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recjax")
-    return Path(root or os.environ.get("RECJAX_DATA") or cache).expanduser() / name
+    return Path(root or os.environ.get("RECJAX_DATA") or cache_folder()).expanduser() / name

@@ -1,0 +1,65 @@
+"""One log from an earlier and a later one."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recjax.data.interactions import Interactions
+from recjax.data.timeline import comparable
+
+
+def joined(logs: Sequence[Interactions]) -> Interactions:
+    """The events of all logs, with the ids' types, the columns and the like rule of the first.
+
+    An event that a later log has too is kept once, so sending the whole log again doubles nothing.
+    Events whose times cannot be compared with the earlier ones come after them.
+    """
+    return functools.reduce(_two, logs)
+
+
+def _two(earlier: Interactions, later: Interactions) -> Interactions:
+    users, user = earlier.users.extended(later.users)
+    items, item = earlier.items.extended(later.items)
+    columns: dict[str, Any] = {
+        "user": np.append(earlier.user, user[later.user]).astype(np.int32),
+        "item": np.append(earlier.item, item[later.item]).astype(np.int32),
+    }
+    if earlier.rating is not None:
+        columns["rating"] = _filled("rating", np.nan, earlier, later)
+    if earlier.weight is not None or later.weight is not None:
+        columns["weight"] = _filled("weight", 1.0, earlier, later)
+    same = dict(columns)
+    if earlier.time is not None:
+        if later.time is not None and comparable(earlier, later):
+            same["time"] = columns["time"] = np.append(earlier.time, later.time)
+        else:
+            order = np.zeros(len(later)) if later.time is None else later.time
+            ranks = [np.unique(time, return_inverse=True)[1] for time in (earlier.time, order)]
+            columns["time"] = np.append(ranks[0], ranks[1] + len(earlier))
+            columns["numbering"] = f"{earlier.clock} and {len(later)} more"
+    if earlier.context is not None:
+        context = pd.DataFrame(later.context, range(len(later))).reindex(
+            columns=earlier.context.columns
+        )
+        columns["context"] = pd.concat([earlier.context, context], ignore_index=True)
+    both = dataclasses.replace(earlier, users=users, items=items, name=later.name, **columns)
+    return both.take(~_resent(both.pair_keys(), same, len(earlier)))
+
+
+def _filled(name: str, missing: float, *logs: Interactions) -> np.ndarray:
+    parts = ((getattr(log, name), len(log)) for log in logs)
+    return np.concatenate([np.full(n, missing) if part is None else part for part, n in parts])
+
+
+def _resent(pairs: np.ndarray, columns: dict[str, np.ndarray], first_later: int) -> np.ndarray:
+    """Which earlier events have a later twin. Of several that are the same, as many as it has."""
+    rows = np.flatnonzero(pd.Index(pairs).isin(pairs[first_later:]))
+    frame = pd.DataFrame({name: column[rows] for name, column in columns.items()})
+    frame["copy"] = frame.groupby([*columns, rows >= first_later], dropna=False).cumcount()
+    resent = np.zeros(len(pairs), bool)
+    resent[rows] = frame.duplicated(keep="last")
+    return resent

@@ -1,0 +1,218 @@
+"""What the cells of a time column mean."""
+
+import contextlib
+import re
+import time
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
+
+from recjax.data.values import distinct_texts, numbers, refuse, spread
+from recjax.errors import RecjaxError
+
+_CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[aApP][mM])?"
+_ZONES = {
+    **dict.fromkeys(["UTC", "GMT", "WET"], "+0000"),
+    **dict.fromkeys(["BST", "CET", "WEST"], "+0100"),
+    **dict.fromkeys(["CEST", "EET"], "+0200"),
+    **dict.fromkeys(["EEST", "MSK"], "+0300"),
+    **{"IST": "+0530", "SGT": "+0800", "JST": "+0900", "KST": "+0900"},
+    **{"AEST": "+1000", "AEDT": "+1100", "NZST": "+1200", "NZDT": "+1300"},
+    **{"EDT": "-0400", "EST": "-0500", "CDT": "-0500", "CST": "-0600"},
+    **{"MDT": "-0600", "MST": "-0700", "PDT": "-0700", "PST": "-0800"},
+}
+_REGION = r" [A-Z][a-z]+/[\w/]+$"
+_MOST_FORMATS = 8
+
+
+def read(
+    columns: list[pd.Series], source: str, time_format: str | None, note: Callable[[str], None]
+) -> np.ndarray:
+    """One or more columns as 64-bit numbers or dates in UTC. No cell may be empty.
+
+    A date and a time of day add up. Other columns order the events from the first column to the
+    last, and give each event its rank in that order.
+    """
+    if len(columns) > 1 and time_format is not None:
+        joined = columns[0].astype("string").str.cat([c.astype("string") for c in columns[1:]], " ")
+        columns = [joined]
+    parts = [_time(column, source, time_format, note) for column in columns]
+    if len(parts) == 1:
+        return parts[0]
+    if sorted(part.dtype.kind for part in parts) == ["M", "m"]:
+        return parts[0] + parts[1]
+    return pd.DataFrame(dict(enumerate(parts))).groupby(list(range(len(parts)))).ngroup().to_numpy()
+
+
+def is_clock(column: pd.Series) -> bool:
+    """Whether the cells are times of day."""
+    return bool(column.dropna().astype(str).str.fullmatch(_CLOCK).all())
+
+
+def _time(
+    column: pd.Series, source: str, time_format: str | None, note: Callable[[str], None]
+) -> np.ndarray:
+    empty = "is empty; fill it in, or pass time=False to read the events without times"
+    refuse(column.isna().to_numpy(), column, source, empty)
+    if column.dtype.kind == "M":
+        return _naive(pd.to_datetime(column, utc=True))
+    if time_format is None:
+        if column.dtype.kind in "iu":
+            return column.to_numpy(np.int64, copy=True)
+        if column.dtype.kind == "f":
+            return numbers(column, source)
+        if (plain := _plain(column)) is not None:
+            return plain
+    codes, texts = distinct_texts(column)
+    refuse(codes < 0, column, source, empty)
+    if time_format is None:
+        if (plain := _plain(texts)) is not None:
+            return plain[codes]
+        if texts.str.fullmatch(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?").mean() > 0.5:
+            return numbers(column, source)
+        if is_clock(texts.head(100)) and is_clock(texts):
+            return _since_midnight(texts)[codes]
+        readings = _readings(_tidied(texts))
+    else:
+        try:
+            readings = {time_format: _parsed(texts, time_format)}
+        except ValueError as error:
+            message = f"time_format={time_format!r} is not a valid format: {error}"
+            raise RecjaxError(message) from error
+    complete = {f: dates for f, dates in readings.items() if dates.notna().all()}
+    if not complete:
+        best, dates = max(readings.items(), key=lambda reading: reading[1].notna().sum())
+        unread = spread(dates.isna().to_numpy(), codes)
+        refuse(unread, column, source, f"is not a time in the format {best}; pass time_format=")
+    # Five days of one month are likelier than the same day of five months.
+    best, dates = min(complete.items(), key=lambda reading: reading[1].max() - reading[1].min())
+    if any(f != best and not other.rank().equals(dates.rank()) for f, other in complete.items()):
+        raise RecjaxError(
+            f"In column {column.name!r} of {source}, day and month cannot be told apart (as in "
+            f"{texts.iloc[0]!r}) and the order of events depends on it. Pass time_format= with one "
+            f"of {list(complete)}."
+        )
+    note(f"Times in {column.name!r} were read as {best}.")
+    return _naive(dates)[codes]
+
+
+def _plain(column: pd.Series) -> np.ndarray | None:
+    """The cells, if all are whole numbers or all are ISO 8601. They have no other reading."""
+    if column.dtype != object and pd.api.types.is_string_dtype(column.dtype):
+        cells = pa.chunked_array(pa.array(column))
+        for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            with contextlib.suppress(pa.ArrowInvalid):
+                cells[:1].cast(kind)  # a cast goes through all cells before it fails
+                return cells.cast(kind).to_numpy()
+    return None
+
+
+def _since_midnight(texts: pd.Series) -> np.ndarray:
+    parts = texts.str.lower().str.extract(r"(\d+):(\d+):?([\d.]*) ?([ap]?)")
+    hours, minutes, seconds = (parts[n].replace("", "0").astype(float) for n in range(3))
+    hours = hours.where(parts[3] == "", hours % 12 + 12 * (parts[3] == "p").astype(float))
+    return np.rint(1e6 * (3600 * hours + 60 * minutes + seconds).to_numpy()).astype("m8[us]")
+
+
+def _tidied(texts: pd.Series) -> pd.Series:
+    """Without ordinals and remarks, and with offsets for the zones that have abbreviations."""
+    if not texts.str.contains(r"[^-\d/.: ]").any():
+        return texts
+    for pattern, replacement in (
+        (r"(\d)(st|nd|rd|th)\b", r"\1"),
+        (r" ?[(\[].*[)\]]$", ""),
+        (r"(GMT|UTC)([-+]\d\d:?\d\d)", r"\2"),
+        (r",? at |\x{202f}", " "),
+        (r"\bSept\b", "Sep"),
+        (r"(:\d\d),(\d)", r"\1.\2"),
+        (r"^(\d+)年(\d+)月(\d+)日", r"\1/\2/\3"),
+    ):
+        texts = texts.str.replace(pattern, replacement, regex=True)
+    if texts.str.contains(rf"\b(?:{'|'.join(_ZONES)})\b").any():
+        for zone, offset in _ZONES.items():
+            texts = texts.str.replace(rf"\b{zone}\b", offset, regex=True)
+    return texts
+
+
+def _readings(texts: pd.Series) -> dict[str, pd.Series]:
+    """The dates under each format that the first cell may have.
+
+    If none fits all cells, as where midnight is left out, each goes on with further formats that
+    keep its order of day and month.
+    """
+    readings = {f: _parsed(texts, f) for f in _formats(texts.iloc[0])}
+    if any(dates.notna().all() for dates in readings.values()):
+        return readings
+    longer = {}
+    for first, dates in readings.items():
+        used = [first]
+        while dates.notna().any() and dates.hasnans and len(used) < _MOST_FORMATS:
+            left = texts[dates.isna()]
+            orders = {_order(f) for f in used} - {""}
+            fits = [
+                f
+                for f in _formats(left.iloc[0])
+                if len(orders | {_order(f)} - {""}) < 2 and _parsed(left.head(1), f).notna().all()
+            ]
+            if not fits or (not orders and len({_order(f) for f in fits}) > 1):
+                break
+            used.append(fits[0])
+            dates = dates.fillna(_parsed(left, fits[0]))
+        longer[" or ".join(used)] = dates
+    return longer
+
+
+def _order(time_format: str) -> str:
+    """The order of day, month and year, where the digits of a date do not show it."""
+    order = "".join(re.findall("%([dmyY])", time_format))
+    return order.lower() if "m" in order and order[0] != "Y" else ""
+
+
+def _parsed(texts: pd.Series, time_format: str) -> pd.Series:
+    return pd.to_datetime(texts, format=time_format, utc=True, errors="coerce").dt.as_unit("us")
+
+
+def _formats(example: str) -> list[str]:
+    """The formats that one time might have. A leading year is always followed by the month."""
+    if re.search(_REGION, example):
+        local = re.sub(_REGION, "", example)
+        iso = guess_datetime_format(local) if re.match(r"\d{4}", local) else None
+        return [f"{f} %Z" for f in (iso, *_formats(local)) if f not in (None, "ISO8601")] or ["%Z"]
+    if re.match(r"\d{4}-\d\d-\d\d($|[T ]\d\d:[^aApP]*$)", example):
+        return ["ISO8601"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # pandas warns where `dayfirst` cannot hold
+        guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
+    formats = [f for f in guesses if f and not (f.startswith("%Y") and f.find("%d") < f.find("%m"))]
+    # May is its own abbreviation, so it does not show how the other months are spelled.
+    formats += [f.replace("%B", "%b") for f in formats] + [f.replace("%b", "%B") for f in formats]
+    if not formats:
+        # pandas guesses neither two-digit years nor every 12-hour clock.
+        days = [
+            f"{first}{mark}{second}{mark}{year}"
+            for mark in "/.- "
+            for first, second in (("%m", "%d"), ("%d", "%m"), ("%d", "%b"), ("%d", "%B"))
+            for year in ("%y", "%Y")
+        ]
+        days += ["%y-%m-%d", "%Y-%m-%d", "%Y/%m/%d", "%b %d, %Y", "%B %d, %Y"]
+        clocks = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
+        ends = [f"{gap}{c}{zone}" for gap in (" ", ", ") for c in clocks for zone in ("", " %z")]
+        others = [day + end for day in days for end in ("", *ends)]
+        others += ["%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %z %Y", "%b %Y", "%B %Y"]
+        formats = [f for f in others if _fits(example, f)]
+    return list(dict.fromkeys(["ISO8601", *formats]))
+
+
+def _fits(example: str, time_format: str) -> bool:
+    try:
+        return bool(time.strptime(example, time_format))
+    except ValueError:
+        return False
+
+
+def _naive(dates: pd.Series) -> np.ndarray:
+    return pd.DatetimeIndex(dates).tz_localize(None).to_numpy(copy=True)

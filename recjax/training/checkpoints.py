@@ -1,0 +1,84 @@
+"""The state of a fit on disk, through Orbax, so that a killed fit can resume."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from recjax.errors import RecjaxError
+from recjax.files import PathLike
+
+_OVERHEAD = 0.1
+
+
+class Checkpoints:
+    """A folder that holds the latest checkpoint of one fit.
+
+    Args:
+        folder: It is made if it is missing. Other files in it are left alone.
+        fingerprint: Equal for two fits that give the same result.
+    """
+
+    def __init__(self, folder: PathLike, fingerprint: str) -> None:
+        import orbax.checkpoint as ocp  # slow to import
+
+        self._args, self._folder, self._fingerprint = ocp.args, folder, fingerprint
+        self._due = 0.0
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, step_prefix="recjax_epoch", enable_async_checkpointing=False
+        )
+        logging.getLogger("absl").setLevel(logging.ERROR)
+        try:
+            self._manager = ocp.CheckpointManager(
+                Path(folder).expanduser().resolve(), options=options
+            )
+        except OSError as error:
+            raise RecjaxError(f"Cannot keep checkpoints in {folder}: {error}.") from error
+
+    def save(self, epoch: int, state: Any, notes: dict[str, Any], *, last: bool) -> None:
+        """Writes a pytree and JSON notes, unless saving would take over a tenth of the time."""
+        began = time.perf_counter()
+        if last or began >= self._due:
+            items = self._args.Composite(
+                state=self._args.StandardSave(_numbered(state)),
+                notes=self._args.JsonSave({**notes, "epoch": epoch, "fit": self._fingerprint}),
+            )
+            try:
+                self._manager.save(epoch, args=items)
+            except (OSError, ValueError) as error:
+                raise RecjaxError(
+                    f"Cannot write a checkpoint in {self._folder}: {error}."
+                ) from error
+            self._due = began + (time.perf_counter() - began) / _OVERHEAD
+
+    def notes(self) -> dict[str, Any] | None:
+        """Those of the latest checkpoint, with its `"epoch"`; `None` if there is none."""
+        if self._manager.latest_step() is None:
+            return None
+        notes = self._restored(notes=self._args.JsonRestore())["notes"]
+        if notes["fit"] != self._fingerprint:
+            raise RecjaxError(
+                f"{self._folder} holds a checkpoint of another fit: its data, settings, seed or "
+                "version of recjax differ. Choose another folder, or delete this one."
+            )
+        return notes
+
+    def state(self, like: Any) -> Any:
+        """The pytree of the latest checkpoint, in the shapes and on the devices of `like`."""
+        found = self._restored(state=self._args.StandardRestore(_numbered(like)))["state"]
+        leaves, layout = jax.tree.flatten(like)
+        return layout.unflatten([found.get(str(n), leaf) for n, leaf in enumerate(leaves)])
+
+    def _restored(self, **items: Any) -> Any:
+        try:
+            return self._manager.restore(None, args=self._args.Composite(**items))
+        except Exception as error:  # Orbax raises this very class for damaged arrays
+            cause = str(error).partition("\n")[0][:200]
+            raise RecjaxError(f"The checkpoint in {self._folder} is damaged: {cause}") from error
+
+
+def _numbered(tree: Any) -> dict[str, Any]:
+    """The leaves, but for empty arrays, which Orbax refuses."""
+    return {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(tree)) if leaf.size}
