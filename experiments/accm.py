@@ -45,9 +45,11 @@ def variants() -> dict[str, rj.ACCM]:
     return {name: rj.ACCM(**paper | change) for name, change in changes.items()}
 
 
-def measure(config: rj.ACCM, parts: accm_protocol.Parts, seed: int) -> dict[str, Any]:
+def measure(
+    results: launcher.Results, config: rj.ACCM, parts: accm_protocol.Parts, seed: int
+) -> dict[str, Any]:
     """One fit's RMSE on each part, and the id weight and event count of every user and item."""
-    model = rj.fit(config, parts.train, validation=parts.validation, seed=seed)
+    model = results.fit(config, parts.train, validation=parts.validation, seed=seed)
     tests = {"validation": parts.validation, **parts.tests}
     attention = {}
     for side in ("user", "item"):
@@ -105,7 +107,7 @@ def main() -> None:
         return results.run(
             f"{label}, {split} split, seed {seed}",
             settings,
-            lambda: measure(config, _SPLITS[split](data, seed), seed),
+            lambda: measure(results, config, _SPLITS[split](data, seed), seed),
         )
 
     def errors(label: object, config: rj.ACCM, splits: Any = _SPLITS) -> pd.DataFrame:

@@ -61,7 +61,9 @@ class Study:
             paper = {"init": "random", "optimizer": "sgd", "per_user": 1, "activity": 1, **settings}
             drawn = _RANKED[sampler](paper.pop("mean_rank")) if sampler in _RANKED else sampler
             try:
-                model = rj.fit(_MODELS[self.model](sampler=drawn, **paper), train, watch=_nothing)
+                model = self.results.fit(
+                    _MODELS[self.model](sampler=drawn, **paper), train, watch=_nothing
+                )
             except rj.DivergenceError:
                 return dict.fromkeys(["updates", "seconds", *_METRICS], 0.0)
             users = np.random.default_rng(0).permutation(test.num_users) < _MOST_USERS

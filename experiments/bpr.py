@@ -75,7 +75,7 @@ def _run(results: launcher.Results, config: Any, seed: int | None, *, curve: boo
             return {"auc": rj.evaluate(model, test)["auc"]}
 
         try:
-            model = rj.fit(config, train, seed=seed or 0, watch=auc if curve else None)
+            model = results.fit(config, train, seed=seed or 0, watch=auc if curve else None)
         except rj.DivergenceError:
             return [[0, 0.0]] if curve else 0.0
         return model.history[["epoch", "auc"]].to_numpy().tolist() if curve else auc(model)["auc"]

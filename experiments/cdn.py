@@ -134,7 +134,7 @@ def main() -> None:
     def runs(label: str, config: rj.TwoTower) -> list[Run]:
         def work(seed: int) -> Run:
             began = time.perf_counter()
-            model = rj.fit(config, train, seed=seed)
+            model = results.fit(config, train, seed=seed)
             seconds = time.perf_counter() - began
             if config == configs["CDN"] and seed == 0:
                 results.plot(f"{'quick' if quick else name}-gate.png", cdn_plots.gate(model))

@@ -5,19 +5,25 @@ import importlib.metadata
 import json
 import os
 import platform
+import shutil
 import sys
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 from absl import app, flags
+from jax.experimental import multihost_utils
 
 import recjax as rj
 from recjax import files
 
 PLATFORM = flags.DEFINE_enum("platform", "cpu", ["cpu", "gpu", "tpu"], "Where recjax runs.")
+_COORDINATOR = flags.DEFINE_string("coordinator", None, "For several hosts: the first's HOST:PORT.")
+_HOSTS = flags.DEFINE_integer("hosts", None, "How many hosts there are.", lower_bound=1)
+_HOST = flags.DEFINE_integer("host", None, "This host's number, from 0.", lower_bound=0)
+_CHECKPOINTS = flags.DEFINE_bool("checkpoints", False, "Let an interrupted fit resume from --out.")
 _OUT = flags.DEFINE_string("out", None, "The folder for the results; by default under results/.")
 
 
@@ -27,8 +33,17 @@ def backend() -> str:
 
 
 def use_platform() -> None:
-    """Makes this process compute on `--platform`, or says that there is none."""
+    """Makes this process compute on `--platform`, with any other hosts, or says why not."""
     jax.config.update("jax_platforms", backend())
+    given = [flag.value is not None for flag in (_COORDINATOR, _HOSTS, _HOST)]
+    if any(given):
+        if not all(given) or cast(int, _HOST.value) >= cast(int, _HOSTS.value):
+            raise rj.RecjaxError("Give --coordinator, --hosts and a --host below that together.")
+        # Left to itself, the coordinator would listen on every interface.
+        address = _COORDINATOR.value
+        jax.distributed.initialize(
+            address, _HOSTS.value, _HOST.value, coordinator_bind_address=address
+        )
     try:
         jax.devices()
     except (RuntimeError, AssertionError) as error:
@@ -46,15 +61,28 @@ class Results:
         settings = {**settings, "platform": PLATFORM.value, "recjax": rj.__version__}
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
         name = f"runs/{digest[:16]}.json"
-        if (self.folder / name).exists():
+        if rj.sharding.agreed((self.folder / name).exists()):
             print(f"{label}: finished before", file=sys.stderr)
         else:
             print(f"{label}: running", file=sys.stderr)
+            self._running = self.folder / "checkpoints" / digest[:16]
             record = {"label": label, "settings": settings, **environment(), "result": work()}
             self.write(name, json.dumps(record))
+            if jax.process_count() > 1:
+                multihost_utils.sync_global_devices(name)
+            shutil.rmtree(self._running, ignore_errors=True)
         return json.loads((self.folder / name).read_text(encoding="utf-8"))["result"]
 
+    def fit(self, config: Any, train: rj.Interactions, **options: Any) -> rj.Recommender:
+        """`rj.fit` for the work of a run, which `--checkpoints` lets resume."""
+        return rj.fit(
+            config, train, checkpoints=self._running if _CHECKPOINTS.value else None, **options
+        )
+
     def write(self, name: str, text: str) -> None:
+        """Only the first host writes. All hosts share the folder."""
+        if jax.process_index():
+            return
         with files.atomic(self.folder / name, make_folder=True) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
@@ -108,6 +136,7 @@ def launch(main: Callable[[], None]) -> None:
         try:
             if arguments[1:]:
                 raise rj.RecjaxError(f"Unexpected {arguments[1]!r}. Flags look like --out=FOLDER.")
+            rj.cache_programs()
             main()
         except rj.RecjaxError as error:
             sys.exit(f"error: {error}")

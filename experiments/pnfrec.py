@@ -4,6 +4,7 @@ import dataclasses
 import time
 from typing import Any
 
+import matplotlib.figure
 import pandas as pd
 from absl import flags
 
@@ -103,6 +104,17 @@ def _tables(runs: dict[str, list[Run]], published: bool) -> list[str]:
     return tables
 
 
+def _plot(runs: dict[str, list[Run]]) -> matplotlib.figure.Figure:
+    figure = matplotlib.figure.Figure((6.5, 4.2), layout="constrained")
+    panel = figure.subplots()
+    for name, seeds in runs.items():
+        point = [_values(seeds, "test", "every", m).mean().mean() for m in ("delta_hr@10", "hr@10")]
+        panel.plot(*point, "o", label=name)
+    panel.set(xlabel="Delta HR@10: likes minus dislikes", ylabel="HR@10 of held-out likes")
+    figure.legend(loc="outside right upper")
+    return figure
+
+
 def main() -> None:
     launcher.use_platform()
     configs = variants()
@@ -119,7 +131,7 @@ def main() -> None:
     def run(label: str, config: rj.SASRec, seed: int) -> Run:
         def work() -> Run:
             began = time.perf_counter()
-            model = rj.fit(config, parts.train, seed=seed)
+            model = results.fit(config, parts.train, seed=seed)
             measured: Run = {"seconds": time.perf_counter() - began}
             for name in ("validation", "test"):
                 measured[name] = pnfrec_protocol.measure(model, getattr(parts, name))
@@ -136,6 +148,8 @@ def main() -> None:
     )
     tables = [f"# {data.name}\n\n{'; '.join(sizes)}. ± is half of a 95% interval.\n"]
     tables += _tables(runs, data.name == "ml-1m") if runs else []
+    if runs:
+        results.plot(f"{'quick' if _QUICK.value else _DATASET.value}.png", _plot(runs))
     if points:
         rows = {}
         for config in sorted(set(swept), key=lambda config: (config.beta, config.alpha)):

@@ -1,5 +1,6 @@
 """The names that `import recjax as rj` offers."""
 
+from recjax.compilation import cache_programs
 from recjax.data import datasets, split
 from recjax.data.filtering import k_core
 from recjax.data.interactions import Interactions
@@ -23,6 +24,7 @@ from recjax.models import (
     WRMF,
     BPRkNN,
     BuyAgain,
+    Hybrid,
     ItemKNN,
     PNFRec,
     Popular,
@@ -45,6 +47,7 @@ __all__ = [
     "BuyAgain",
     "Comparison",
     "DivergenceError",
+    "Hybrid",
     "Interactions",
     "ItemKNN",
     "PNFRec",
@@ -59,6 +62,7 @@ __all__ = [
     "Tuning",
     "TwoTower",
     "UnsuitedDataError",
+    "cache_programs",
     "compare",
     "datasets",
     "evaluate",

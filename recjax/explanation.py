@@ -57,7 +57,7 @@ def _by_events(
     sizes, scores = kept.sum(axis=1), np.zeros(len(kept), np.float32)
     queries = config.encode(model.params, history[kept.nonzero()[1]], sizes[sizes > 0])
     scores[sizes > 0] = queries @ cast(Vectors, config.user_vectors(model.params)).items[item[0]]
-    return items, scores[0] - scores[1:]
+    return np.maximum(items, ~items), scores[0] - scores[1:]
 
 
 def _by_features(model: "Recommender", config: GatedModel, rows: list[np.ndarray]) -> pd.DataFrame:

@@ -81,7 +81,7 @@ def fit(
     model = _unweighted(config, data)
     model = earlier.with_described(model) if earlier else newcomers.met(model, train)
     validate = None if validation is None else _validator(model, validation, seed)
-    users = np.arange(data.events.num_users)
+    users = np.arange(len(model.users))
 
     def measure(params: Params, epoch: float) -> dict[str, float]:
         numbers = {"validation": validate(params)} if validate else {}
@@ -104,7 +104,7 @@ def fit(
         model = dataclasses.replace(model, likes=config.counts(params, data))
     if validation is None:
         return updates.encoded(model, users)
-    others = np.setdiff1d(users, data.events.users.rows(validation.users.ids))
+    others = np.setdiff1d(users, model.users.rows(validation.users.ids))
     return updates.encoded(model, others).with_history(validation)
 
 

@@ -29,7 +29,10 @@ def add(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
 
 def below(bits: jax.Array, bound: jax.Array | int) -> jax.Array:
     """32 random bits as an index below `bound`. A float32 could reach only 2^23 of them."""
-    return lax.mulhi(bits, jnp.broadcast_to(jnp.uint32(bound), bits.shape)).astype(jnp.int32)
+    # The upper word of their product. `lax.mulhi` does not compile for several devices in jax 0.10.
+    (a, b), (c, d) = ((x >> 16, x & 0xFFFF) for x in (bits, jnp.uint32(bound)))
+    middle = a * d + (b * d >> 16)
+    return (a * c + (middle >> 16) + (b * c + (middle & 0xFFFF) >> 16)).astype(jnp.int32)
 
 
 def bisect(

@@ -96,7 +96,7 @@ def _delimited(table: pa.Table, separator: str, header: bool) -> pa.Buffer:
     special = (pc.match_substring_regex(table[name], '[,;"\t\r\n]') for name in _texts(table))
     style = "needed" if any(pc.any(cells).as_py() for cells in special) else "none"
     options = pyarrow.csv.WriteOptions(
-        header, delimiter=separator, quoting_style=style, quoting_header="none"
+        include_header=header, delimiter=separator, quoting_style=style, quoting_header="none"
     )
     target = pa.BufferOutputStream()
     pyarrow.csv.write_csv(table, target, options)

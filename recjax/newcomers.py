@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from recjax.data.features.content import Content
 from recjax.data.features.tables import read_later
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions
@@ -30,7 +31,7 @@ def table(model: "Recommender", role: str, source: Any, **options: Any) -> pd.Da
         raise RecjaxError(
             f"This {name} was fitted without {role}_features, so it cannot use any."
             if model.content
-            else f"{name} does not read {role}_features. FM, ACCM, TwoTower and CDN do."
+            else f"{name} does not read {role}_features. Hybrid, FM, ACCM, TwoTower and CDN do."
         )
     return read_later(source, role, model.content[role].encoder.fields, model.ids(role), **options)
 
@@ -59,6 +60,10 @@ def described(model: "Recommender", role: str, frame: pd.DataFrame) -> "Recommen
     model = grown(model, role, ids)
     content = model.content[role].updated(rows, frame)
     changes: dict[str, Any] = {"content": {**model.content, role: content}}
+    if role == "user" and model.timeline is not None:
+        # Features serve only the users whose history gives no query.
+        model = dataclasses.replace(model, **changes)
+        return model.encoded(rows) if model.params.tables else model
     if role == "user":
         changes["trained"] = content.usable | _liking(model)
     if role == "user" and model.likes is not None and model.params.tables:
@@ -95,7 +100,11 @@ def grown(model: "Recommender", role: str, ids: Vocabulary) -> "Recommender":
 
 def embedded(model: "Recommender", role: str, rows: np.ndarray | None = None) -> "Recommender":
     """The model with the vectors of these rows, by default all, made afresh from its content."""
-    if not model.content or not model.params.tables:
+    if (
+        not model.content
+        or not model.params.tables
+        or (role == "user" and model.timeline is not None)
+    ):
         return model
     content, stored = model.content[role], model.params.tables.get(role)
     if rows is None or stored is None:
@@ -109,12 +118,20 @@ def embedded(model: "Recommender", role: str, rows: np.ndarray | None = None) ->
 
 
 def asking(
-    model: "Recommender", queries: Queries, ids: pd.Index, rows: np.ndarray, frame: pd.DataFrame
+    model: "Recommender",
+    queries: Queries,
+    ids: pd.Index,
+    rows: np.ndarray,
+    frame: pd.DataFrame | None,
 ) -> Queries:
     """The queries of the users `ids`, whose rows are `rows`, with the features in `frame`."""
-    place = Vocabulary(frame.index).rows(ids)
-    given = np.flatnonzero(place >= 0)
-    content = model.content["user"].take(rows).updated(given, frame.iloc[place[given]])
+    content = model.content["user"].take(rows)
+    if frame is not None:
+        place = Vocabulary(frame.index).rows(ids)
+        given = np.flatnonzero(place >= 0)
+        content = content.updated(given, frame.iloc[place[given]])
+    if model.timeline is not None:
+        return filled(model, queries, content)
     vectors, warm = model.embed("user", content), content.usable
     if model.likes is not None:
         # What the user's likes added to their vector stays.
@@ -124,3 +141,14 @@ def asking(
         warm |= liking
     personal, rows = queries.personal.asking(vectors), np.where(warm, np.arange(len(rows)), -1)
     return dataclasses.replace(queries, personal=personal, rows=rows)
+
+
+def filled(model: "Recommender", queries: Queries, content: Content) -> Queries:
+    """A sequence model's queries, with one from its row of `content` for each that has none."""
+    idle = np.flatnonzero((queries.rows < 0) & content.described & bool(model.params.dense))
+    if not len(idle):
+        return queries
+    vectors, rows = queries.personal.queries, queries.rows.copy()
+    rows[idle] = len(vectors) + np.arange(len(idle))
+    vectors = np.vstack([vectors, model.embed("user", content.take(idle))])
+    return dataclasses.replace(queries, personal=queries.personal.asking(vectors), rows=rows)

@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh, PartitionSpec
 
-from recjax import ranking, scorers, seen
+from recjax import ranking, scorers, seen, sharding
 from recjax.errors import DivergenceError
 
 _FEW = 4
@@ -31,6 +32,7 @@ class Ranker:
     """Scores rows of `queries` against all `items` on the device.
 
     Queries go one by one or in padded blocks of one size, so a new batch size compiles nothing.
+    Each of a host's devices holds and ranks a part of the items.
     """
 
     def __init__(
@@ -38,7 +40,10 @@ class Ranker:
     ) -> None:
         self.items, self._largest, self._scorer = items, _largest(items), scorer
         self.queries = self._checked(queries)
-        self._block = block_size(len(items))
+        self._block, self._mesh = (
+            block_size(len(items)),
+            sharding.mesh(local=True) if items.size else None,
+        )
 
     def asking(self, queries: Any) -> "Ranker":
         """A ranker for other queries, which shares this one's items on the device."""
@@ -53,7 +58,8 @@ class Ranker:
 
     @functools.cached_property
     def _factors(self) -> jax.Array | None:
-        return jax.device_put(np.pad(self.items.T, ((0, 0), (0, -len(self.items) % ranking.GROUP))))
+        extra = -len(self.items) % (ranking.GROUP * (self._mesh.size if self._mesh else 1))
+        return sharding.put(self._mesh, np.pad(self.items.T, ((0, 0), (0, extra))), 1)
 
     def pair_scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The score of each query row with one item."""
@@ -81,7 +87,7 @@ class Ranker:
         """
         if not len(rows):
             return [np.empty((0, k), np.float32), np.empty((0, k), np.int32)]
-        run = functools.partial(_top_k, *self._catalogue(allowed), excluded, k)
+        run = functools.partial(_top_k, self._mesh, *self._catalogue(allowed), excluded, k)
         return self._blockwise(run, rows, spans)
 
     def count_rivals(
@@ -123,7 +129,8 @@ class Ranker:
         if len(rows) <= size:
             return first
         # Parts of a block run on one core, and the host waits for each: two at once fill both.
-        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        # Several devices would wait for each other for ever if they took two in different orders.
+        with concurrent.futures.ThreadPoolExecutor(1 if self._mesh else 2) as pool:
             others = list(pool.map(one_block, range(size, len(rows), size)))
         return [np.concatenate(parts) for parts in zip(first, *others, strict=True)]
 
@@ -141,8 +148,9 @@ def _scores(
     return scores.at[:, num_items:].set(-jnp.inf)
 
 
-@functools.partial(jax.jit, static_argnames=("scorer", "num_items", "k"))
+@functools.partial(jax.jit, static_argnames=("mesh", "scorer", "num_items", "k"))
 def _top_k(
+    mesh: Mesh | None,
     scorer: scorers.Scorer,
     factors: jax.Array | None,
     num_items: int,
@@ -153,7 +161,20 @@ def _top_k(
     spans: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     scores = seen.mask_spans(_scores(scorer, queries, factors, num_items), excluded, *spans.T)
-    return ranking.top_k(scores, k, where=allowed)
+    if mesh is None:
+        return ranking.top_k(scores, k, where=allowed)
+
+    def of_part(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values, items = ranking.top_k(scores, min(k, scores.shape[1]))
+        return values, jnp.where(
+            items < 0, -1, items + lax.axis_index(sharding.AXIS) * scores.shape[1]
+        )
+
+    scores = scores if allowed is None else jnp.where(allowed, scores, -jnp.inf)
+    parts = PartitionSpec(None, sharding.AXIS)
+    values, items = jax.shard_map(of_part, mesh=mesh, in_specs=parts, out_specs=parts)(scores)
+    values, places = lax.top_k(values, k)
+    return values, jnp.take_along_axis(items, places, axis=1)
 
 
 @functools.partial(jax.jit, static_argnames=("scorer", "num_items"))

@@ -169,7 +169,7 @@ class Recommender:
         ids, rows = self.users.match(events.users.ids)
         rows = np.array([-1]) if anonymous else rows
         queries = updates.queries_after(model, events, rows)
-        if frame is not None:
+        if frame is not None or (self.timeline is not None and newcomers.reads(self, "user")):
             queries = newcomers.asking(model, queries, events.users.ids, rows, frame)
         listed = np.array([None]) if anonymous else ids.values
         queries = contexts.given(model, queries, listed, context)
@@ -288,6 +288,10 @@ class Recommender:
     def embed(self, role: str, content: Content) -> np.ndarray:
         """For a model that reads features, the vectors of any users or items."""
         return cast(ContentModel, self.config).embed(self.params, role, content).vectors
+
+    def encoded(self, rows: np.ndarray) -> "Recommender":
+        """For a model that reads histories, a copy with the queries of user rows made afresh."""
+        return updates.encoded(self, rows)
 
     def queries(self, rows: np.ndarray) -> Queries:
         """The stored queries of user rows, -1 for an unknown user, under the cold policy."""

@@ -42,7 +42,9 @@ def write(path: files.PathLike, model: dict[str, Any]) -> None:
     config = model["config"]
     name = next((name for name, kind in MODELS.items() if type(config) is kind), None)
     if name is None:
-        raise RecjaxError(f"To save a {type(config).__name__}, add it to rj.models.MODELS.")
+        raise RecjaxError(
+            f"To save a {type(config).__name__}, register it with rj.models.register."
+        )
     header = {
         "format": "recjax",
         "version": FORMAT_VERSION,
@@ -93,7 +95,8 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
     if header["version"] > FORMAT_VERSION or header["model"] not in MODELS:
         raise RecjaxError(
             f"{path} holds a {header['model']!r} model in format version {header['version']}. This "
-            f"recjax reads {', '.join(MODELS)} up to version {FORMAT_VERSION}. Upgrade recjax."
+            f"recjax reads {', '.join(MODELS)} up to version {FORMAT_VERSION}. Upgrade recjax, "
+            "or import the module that registers that model."
         )
     users, items = (_vocabulary(arrays[side]) for side in ("users", "items"))
     seen_items = arrays["seen_items"]

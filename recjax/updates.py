@@ -50,6 +50,9 @@ def encoded(model: "Recommender", users: np.ndarray) -> "Recommender":
     table = np.pad(table, ((0, len(model.users) - len(table)), (0, 0)))
     trained = model.trained.copy()
     table[users[rows >= 0]], trained[users] = vectors, rows >= 0
+    if newcomers.reads(model, "user") and model.params.dense and len(idle := users[rows < 0]):
+        content = model.content["user"].take(idle)
+        table[idle], trained[idle] = model.embed("user", content), content.described
     params = Params({**model.params.tables, "user": table}, model.params.dense)
     return dataclasses.replace(model, params=params, trained=trained)
 
@@ -87,6 +90,8 @@ def queries_before(model: "Recommender", events: Interactions) -> tuple[Queries,
         timeline, positions = model.timeline.of_users(rows).merged(later)
         found = _vectors(model, timeline, timeline.span(users)[0], positions[cuts])
         queries = _with_vectors(queries, *found)
+        if newcomers.reads(model, "user"):
+            queries = newcomers.filled(model, queries, model.content["user"].take(rows[users]))
     return queries, moment
 
 
@@ -99,7 +104,11 @@ def last_read(model: "Recommender", user: np.ndarray) -> np.ndarray:
 
 def check_readable(model: "Recommender", events: Interactions) -> None:
     """Refuses events without times where the model needs their order."""
-    if model.timeline is not None and len(events) > events.num_users:
+    if (
+        model.timeline is not None
+        and model.timeline.clock != "none"
+        and len(events) > events.num_users
+    ):
         check_ordered(events, type(model.config).__name__)
 
 
@@ -157,11 +166,18 @@ def _read(
     if len(read):
         # Twice the window leaves a full one unless most of it was undone.
         first = np.maximum(first, last - 2 * config.window(model.params))
+    tokens = timeline.item
+    if getattr(config, "reads_dislikes", False):
+        tokens = np.where(timeline.liked, tokens, ~tokens)
+        # Dislikes alone are nothing to go by.
+        until = np.where(timeline.liked[read], undone[read], 0)
+        longest = pd.Series(until).groupby(timeline.user[read]).cummax().to_numpy()
+        first = np.where(np.append(0, longest)[last] >= end, first, last)
     for part in np.array_split(np.arange(len(end)), len(end) // _CHUNK + 1):
         owner, places = ranges(first[part], (last - first)[part])
         standing = undone[read[places]] >= end[part][owner]
         sizes = np.bincount(owner[standing], minlength=len(part))
-        yield timeline.item[read[places[standing]]], sizes
+        yield tokens[read[places[standing]]], sizes
 
 
 def _with_vectors(queries: Queries, vectors: np.ndarray, rows: np.ndarray) -> Queries:

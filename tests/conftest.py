@@ -13,6 +13,18 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("recjax")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """One cache for all workers and their subprocesses, so that a program is compiled once."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        patch.delenv("RECJAX_CACHE", raising=False)
+        rj.cache_programs()
+        yield
+
+
 @pytest.fixture(scope="session")
 def shop():
     return rj.split.random(rj.datasets.synthetic(400, 400, 12_000))

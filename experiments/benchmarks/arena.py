@@ -27,7 +27,7 @@ _WORKERS = {
 }
 _ENVIRONMENTS = {
     # implicit asks for single-threaded BLAS, and uses the cores itself.
-    "peers": {"OPENBLAS_NUM_THREADS": "1"},
+    **{worker: {"OPENBLAS_NUM_THREADS": "1"} for worker in ("peers", "peer_surface")},
     # With these glibc reuses the memory of PyTorch's logits, which about halves RecTools' time.
     "rectools_sasrec": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"},
 }
@@ -125,3 +125,15 @@ class Arena:
 def _ones(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
     coordinates = (user.astype(np.int32), item.astype(np.int32))
     return sp.coo_array((np.ones(len(user), bool), coordinates), shape).tocsr().astype(np.float32)
+
+
+def measured_by(python: Any, worker: str, *arguments: object) -> dict[str, Any]:
+    """What a worker reports from a process of its own, which compiles whatever it runs."""
+    environment = {"JAX_PLATFORMS": launcher.backend(), **_ENVIRONMENTS.get(worker, {})}
+    command = [str(python), "-m", f"experiments.benchmarks.{worker}", *map(str, arguments)]
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise rj.RecjaxError(f"{worker} failed with {arguments}:\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1])

@@ -59,13 +59,22 @@ def serving_times(
     everyone: Callable[[], Any], evaluate: Callable[[], Any], one: Callable[[int], Any]
 ) -> dict[str, float]:
     """Median seconds of the serving operations, each after a first call that is not timed."""
-
-    def median(function: Callable[[int], Any], repeats: int) -> float:
-        times = [timed(functools.partial(function, n))[1] for n in range(repeats + 1)]
-        return statistics.median(times[1:])
-
     return {
-        "recommend_all": median(lambda _: everyone(), 3),
-        "evaluate": median(lambda _: evaluate(), 3),
-        "recommend_one": median(one, 300),
+        "recommend_all": warm(lambda _: everyone(), 3),
+        "evaluate": warm(lambda _: evaluate(), 3),
+        "recommend_one": warm(one, 300),
     }
+
+
+def warm(function: Callable[[int], Any], repeats: int) -> float:
+    """The median seconds of some calls, which get their number, after one that is not timed."""
+    times = [timed(functools.partial(function, n))[1] for n in range(repeats + 1)]
+    return statistics.median(times[1:])
+
+
+def report(measured: dict[str, Any]) -> None:
+    """Prints a worker's measurements, with the peak memory of its process."""
+    import resource  # not on Windows
+
+    unit = 2**30 if sys.platform == "darwin" else 2**20
+    print(json.dumps(measured | {"GiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit}))

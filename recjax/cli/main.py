@@ -20,8 +20,10 @@ def main(arguments: list[str]) -> int:
     try:
         flags = options.parse(arguments[0], arguments[1:])
         from recjax.cli import commands, output
+        from recjax.compilation import cache_programs
 
         with warnings.catch_warnings():
+            cache_programs()
             warnings.showwarning = lambda message, *_, **__: output.tell(f"warning: {message}")
             getattr(commands, arguments[0])(flags)
     except RecjaxError as error:

@@ -13,6 +13,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recjax import limits
 from recjax.errors import RecjaxError
 
 # Single-byte encodings cannot be told apart reliably, so any other has to be named.
@@ -52,6 +53,10 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
             while text:
                 has_quotes |= '"' in text
                 target.write(re.sub(r"(?m)^ +| +(?= )", "", text) if separator == " " else text)
+                # The size of a packed file says little.
+                limits.check_memory(
+                    1.5 * target.tell(), f"Reading {path}", "Keep fewer rows in it."
+                )
                 text = stream.read(_BLOCK) + stream.readline()
         if separator is None:
             separator, quote, escape = _sniff(connection, copy, _steady(sample))

@@ -13,14 +13,17 @@ from typing import Any
 import duckdb
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 import python_calamine
 import scipy.sparse as sp
 
+from recjax import limits
 from recjax.data import delimited
 from recjax.data.ids import as_text
 from recjax.errors import RecjaxError
 
 IN_MEMORY = "the table"
+_BYTES_A_ROW = 32
 _UNREADABLE = (
     OSError,
     EOFError,
@@ -60,6 +63,7 @@ def load(source: Any, *, separator: str | None = None, encoding: str | None = No
     if isinstance(source, str | os.PathLike):
         return _load_file(Path(source).expanduser(), separator, encoding)
     if sp.issparse(source):
+        limits.check_events(source.nnz, IN_MEMORY)
         entries = source.tocoo()
         stored = entries.data != 0
         columns = {"user": entries.row, "item": entries.col, "weight": entries.data}
@@ -86,8 +90,13 @@ def _load_file(path: Path, separator: str | None, encoding: str | None) -> Table
     if not path.is_file():
         raise RecjaxError(f"{path} is a folder." if path.is_dir() else f"There is no file {path}.")
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    advice = "Keep fewer rows or columns in it."
+    limits.check_memory(1.5 * path.stat().st_size, f"Reading {path}", advice)
     try:
         if kind in (".parquet", ".pq"):
+            rows = pyarrow.parquet.read_metadata(path).num_rows
+            limits.check_events(rows, str(path))
+            limits.check_memory(_BYTES_A_ROW * rows, f"Reading {path}", advice)
             frame = pd.read_parquet(path, dtype_backend="pyarrow")
             return dataclasses.replace(load(frame), name=str(path))
         if kind in (".jsonl", ".ndjson", ".json"):
@@ -143,4 +152,5 @@ def _without_views(field: pa.Field) -> pa.Field:
 
 
 def _numbered(frame: pd.DataFrame, name: str, *, is_text: bool = False) -> Table:
+    limits.check_events(len(frame), name)
     return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), name, is_text, not is_text)

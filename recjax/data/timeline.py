@@ -54,7 +54,11 @@ class Timeline:
         time = np.zeros(len(events)) if events.time is None else events.time
         weight = np.ones(len(events), np.float32) if events.weight is None else events.weight
         unsorted = cls(user.astype("i"), item.astype("i"), liked, weight, time, events.clock)
-        return unsorted.take(np.lexsort((time, user)))
+        if events.time is not None:
+            return unsorted.take(np.lexsort((time, user)))
+        # The order of such rows means nothing, so a hash of the pair replaces it.
+        shuffled = pd.util.hash_array(user.astype(np.int64) << 32 | unsorted.item.view(np.uint32))
+        return unsorted.take(np.lexsort((-weight, liked, shuffled, user)))
 
     def take(self, events: np.ndarray) -> "Timeline":
         """The events that a mask or a list of positions selects."""

@@ -17,7 +17,7 @@ from recjax.recommender import Recommender
 
 _EFFORT = {
     **dict.fromkeys(["popular", "recentlypopular", "buyagain", "itemknn"], 0.0),
-    **{"timely": 0.3, "wrmf": 0.3, "ease": 0.3, "bpr": 1.0, "sasrec": 3.0},
+    **{"timely": 0.3, "wrmf": 0.3, "ease": 0.3, "bpr": 1.0, "hybrid": 3.0, "sasrec": 2.0},
     **{
         "twotower": 1.0,
         "pnfrec": 2.0,

@@ -83,7 +83,8 @@ class Targets:
         if model.content:
             trained_items = model.content["item"].trained >= 0
             rows = user_rows[users[self.owner[self.query]]]
-            new_user = ~cold_query & (model.content["user"].trained[rows] < 0)
+            content = model.content["user"]
+            new_user = ~cold_query & (rows >= 0) & ((content.trained < 0) & content.described)[rows]
         new_item = known & ~trained_items[self._item]
         self.is_head = model.head(head_share)
         head = known & self.is_head[self._item]

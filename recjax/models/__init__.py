@@ -1,14 +1,16 @@
 """The models. Registering one here gives it the command line, saving and the contract tests."""
 
 import re
+from typing import TypeVar
 
-from recjax.errors import unknown_name
+from recjax.errors import RecjaxError, unknown_name
 from recjax.models.accm import ACCM
 from recjax.models.bpr import BPR
 from recjax.models.bpr_knn import BPRkNN
 from recjax.models.cdn import CDN
 from recjax.models.ease import EASE
 from recjax.models.fm import FM
+from recjax.models.hybrid import Hybrid
 from recjax.models.interface import ContentModel, Model, SequenceModel
 from recjax.models.item_knn import ItemKNN
 from recjax.models.pnfrec import PNFRec
@@ -32,6 +34,7 @@ __all__ = [
     "BPRkNN",
     "BuyAgain",
     "ContentModel",
+    "Hybrid",
     "ItemKNN",
     "Model",
     "PNFRec",
@@ -42,7 +45,10 @@ __all__ = [
     "Timely",
     "TwoTower",
     "named",
+    "register",
 ]
+
+_Kind = TypeVar("_Kind", bound=type[Model])
 
 MODELS: dict[str, type[Model]] = {
     "popular": Popular,
@@ -61,6 +67,7 @@ MODELS: dict[str, type[Model]] = {
     "accm": ACCM,
     "twotower": TwoTower,
     "cdn": CDN,
+    "hybrid": Hybrid,
 }
 
 
@@ -70,3 +77,12 @@ def named(name: str) -> type[Model]:
     if spelled not in MODELS:
         raise unknown_name("model", name, MODELS)
     return MODELS[spelled]
+
+
+def register(kind: _Kind) -> _Kind:
+    """A decorator for a model of your own, so that it can be saved and loaded, and surveyed."""
+    name = kind.__name__.lower()
+    if name in MODELS and MODELS[name].__module__.startswith("recjax."):
+        raise RecjaxError(f"recjax has a model named {kind.__name__}. Give yours another name.")
+    MODELS[name] = kind
+    return kind

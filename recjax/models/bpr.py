@@ -57,11 +57,11 @@ class BPR(PairwiseModel, Factorization):
     def terms(self, params: Params, likes: sp.csr_array) -> np.ndarray:
         return fold_in.terms(likes, params.tables["item"], params.dense["fold_in"])
 
-    def _scoring(self, data: TrainingSet) -> tuple[Scoring, dict[str, tuple[int, int]]]:
+    def scoring(self, data: TrainingSet) -> tuple[Scoring, dict[str, tuple[int, int]]]:
         num_users, num_items = data.feedback.likes.shape
         return Factors(), {"user": (num_users, self.dim), "item": (num_items, self.dim)}
 
-    def _start(self, data: TrainingSet, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def start(self, data: TrainingSet, rng: np.random.Generator) -> dict[str, np.ndarray]:
         likes = data.feedback.likes
         if self.init == "spectral":
             users, items = warm_start(likes, self.dim, rng, 0.9)
@@ -72,7 +72,7 @@ class BPR(PairwiseModel, Factorization):
             )
         return {"user": users, "item": items}
 
-    def _finished(self, data: TrainingSet, params: training.Params) -> training.Params:
+    def finished(self, data: TrainingSet, params: training.Params) -> training.Params:
         users, items = params.tables["user"], params.tables["item"]
         return Params(
             params.tables, {"fold_in": fold_in.regression(data.feedback.likes, users, items)}

@@ -161,7 +161,7 @@ class BPRkNN(PairwiseModel, Factorization):
         budget, least = (3_000_000, 8) if self._is_dense(likes.shape[1]) else (15_000_000, 20)
         return min(max(budget // likes.nnz, least), 4 * least)
 
-    def _scoring(self, data: TrainingSet) -> tuple[Scoring, dict[str, tuple[int, int]]]:
+    def scoring(self, data: TrainingSet) -> tuple[Scoring, dict[str, tuple[int, int]]]:
         size, likes = data.events.num_items, data.feedback.likes
         shared = (ItemSets.from_csr(likes), float(self.normalization))
         if not self._is_dense(size):
@@ -170,7 +170,7 @@ class BPRkNN(PairwiseModel, Factorization):
         items = warm_start(likes, self.dim, np.random.default_rng(0), 1.0)[1]
         return Pairs(*shared, jax.device_put(np.linalg.qr(items)[0])), {"pairs": (size**2, 1)}
 
-    def _start(self, data: TrainingSet, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def start(self, data: TrainingSet, rng: np.random.Generator) -> dict[str, np.ndarray]:
         size = data.events.num_items
         if self._is_dense(size):
             return {"pairs": np.zeros((size**2, 1), np.float32)}
@@ -178,7 +178,7 @@ class BPRkNN(PairwiseModel, Factorization):
             return {"item": warm_start(data.feedback.likes, self.dim, rng, 0.6)[1]}
         return {"item": rng.standard_normal((size, self.dim), np.float32) * (0.3 / self.dim**0.5)}
 
-    def _finished(self, data: TrainingSet, params: Params) -> Params:
+    def finished(self, data: TrainingSet, params: Params) -> Params:
         if "pairs" in params.tables:
             upper = params.tables["pairs"].reshape(data.events.num_items, -1)
             return Params({}, {"weights": upper + upper.T})

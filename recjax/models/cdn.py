@@ -70,11 +70,7 @@ class CDN(TwoTower):
         )
 
     def _fixed_tables(self, data: TrainingSet) -> dict[str, np.ndarray]:
-        counts = data.feedback.item_counts()
-        logs = np.log1p(counts)
-        standard = (logs - logs.mean()) / max(logs.std(), 0.1)
-        columns = [np.ones_like(logs), standard, long_tail.head(counts, self.head)]
-        return {"item_frequency": np.column_stack(columns).astype(np.float32)}
+        return {"item_frequency": frequency_features(data.feedback.item_counts(), self.head)}
 
     def _second_distribution(self, counts: np.ndarray) -> np.ndarray:
         if self.branch == "reversed":
@@ -89,3 +85,11 @@ class CDN(TwoTower):
             if self.alpha == 1
             else Rebalancing(weights, "fixed", float(self.alpha), self.mixing)
         )
+
+
+def frequency_features(counts: np.ndarray, head: float) -> np.ndarray:
+    """What a gate reads of each item: a constant, its standardised log count, and if it is head."""
+    logs = np.log1p(counts)
+    standard = (logs - logs.mean()) / max(logs.std(), 0.1)
+    columns = [np.ones_like(logs), standard, long_tail.head(counts, head)]
+    return np.column_stack(columns).astype(np.float32)

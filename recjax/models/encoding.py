@@ -2,9 +2,11 @@
 
 import concurrent.futures
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from recjax import nn
@@ -18,18 +20,21 @@ _FEW = 4
 def last_states(
     encoder: nn.Transformer,
     weights: dict[str, Any],
-    table: np.ndarray,
+    lookup: Callable[[np.ndarray], np.ndarray],
     items: np.ndarray,
     sizes: np.ndarray,
+    *,
+    with_mean: bool = False,
 ) -> np.ndarray:
     """The state after each history, `[len(sizes), d]`. Two programs serve any number of them.
 
     Args:
         encoder: The architecture.
         weights: Its weights. The positional table says how many of the latest events are read.
-        table: The item vectors.
+        lookup: Gives the vectors of an array of items.
         items: Histories of item rows, end to end.
         sizes: Their lengths. None is zero.
+        with_mean: Whether the mean of all states in the window follows in `d` more columns.
     """
     length, end = weights["positions"].shape[-1], np.cumsum(sizes)
     sizes = np.minimum(sizes, length)
@@ -42,10 +47,12 @@ def last_states(
     ids[positions] = items[(end - sizes)[owner] + places[positions]]
     ids, places = ids.reshape(-1, block, length), places.reshape(-1, block, length)
     call, last = np.divmod(slots + sizes - 1, block * length)
-    states = np.empty((len(sizes), table.shape[1]), np.float32)
+    states = np.empty((len(sizes), len(weights["scale"]) * (1 + with_mean)), np.float32)
 
     def run(number: int) -> None:
-        found = np.asarray(_states(encoder, weights, table[ids[number]], places[number]))
+        found = np.asarray(
+            _states(encoder, weights, lookup(ids[number]), places[number], with_mean)
+        )
         states[call == number] = found.reshape(block * length, -1)[last[call == number]]
 
     run(0)
@@ -67,7 +74,13 @@ def _packed(sizes: np.ndarray, length: int) -> np.ndarray:
     return slots
 
 
-@functools.partial(jax.jit, static_argnames="encoder")
-def _states(encoder: nn.Transformer, weights: Any, vectors: jax.Array, places: jax.Array) -> Any:
+@functools.partial(jax.jit, static_argnames=("encoder", "with_mean"))
+def _states(
+    encoder: nn.Transformer, weights: Any, vectors: jax.Array, places: jax.Array, with_mean: bool
+) -> Any:
     with full_precision():
-        return encoder.apply({"params": weights}, vectors, places)
+        states: Any = encoder.apply({"params": weights}, vectors, places)
+        if not with_mean:
+            return states
+        shares = nn.visible(places) / (places[..., None] + 1).astype(states.dtype)
+        return jnp.concatenate([states, shares @ states], axis=-1)

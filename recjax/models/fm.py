@@ -86,7 +86,7 @@ class FM(BPR):
             content["context"] = data.situations.content
         return {role: c.matrix for role, c in content.items() if c.encoder.size}
 
-    def _scoring(self, data: TrainingSet) -> tuple[Scoring, dict[str, tuple[int, int]]]:
+    def scoring(self, data: TrainingSet) -> tuple[Scoring, dict[str, tuple[int, int]]]:
         bags, owners = {}, {}
         shapes = {
             "user_ids": (data.events.num_users, self.dim),
@@ -99,15 +99,15 @@ class FM(BPR):
             owners = {"user": data.situations.user, "context": data.situations.context}
         return Machine(bags, jax.device_put(owners), float(self.hidden_share)), shapes
 
-    def _start(self, data: TrainingSet, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        ids = super()._start(data, rng)
+    def start(self, data: TrainingSet, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        ids = super().start(data, rng)
         tables = {"user_ids": ids["user"], "item_ids": np.pad(ids["item"], ((0, 0), (0, 1)))}
         for role, matrix in self._matrices(data).items():
             shape = (matrix.shape[1], self.dim + (role == "item"))
             tables[f"{role}_features"] = np.zeros(shape, np.float32)
         return tables
 
-    def _finished(self, data: TrainingSet, params: Params) -> Params:
+    def finished(self, data: TrainingSet, params: Params) -> Params:
         dense = {}
         if "user_features" in params.tables:
             matrix = data.content("user").matrix

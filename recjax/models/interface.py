@@ -114,7 +114,10 @@ class SequenceModel(Model, Protocol):
         """How many of the latest such events a query reads."""
 
     def encode(self, params: Params, items: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """A query for each of the histories that lie end to end in `items`. None is empty."""
+        """A query for each of the histories that lie end to end in `items`. None is empty.
+
+        For a model with `reads_dislikes`, a dislike of the item row i is given as `~i`.
+        """
 
 
 @runtime_checkable

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from recjax import sparse_ranking
+from recjax import limits, sparse_ranking
 from recjax.data.feedback import pattern
 from recjax.data.training_set import TrainingSet
 from recjax.errors import check_real, check_whole
@@ -45,6 +45,7 @@ class ItemKNN:
         fans, counts = likes.T.tocsr(), data.feedback.item_counts()
         lengths = np.sqrt(np.maximum(counts, 1), dtype=np.float32)
         k, items = min(self.neighbours, len(counts)), np.arange(len(counts), dtype=np.int32)
+        limits.check_memory(16 * k * len(items), "The neighbours", "Lower neighbours.")
         density = likes.nnz / likes.shape[0] / likes.shape[1]
         shrinkage = min(0.7 * density**-0.5, 30) if self.shrinkage is None else self.shrinkage
 

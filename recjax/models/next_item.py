@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,46 @@ from recjax.training import Batch, Params
 
 _STATIC = {"static": True}
 _SEEN_SHARE = 16
+
+
+class Embedding(Protocol):
+    """How items become the vectors that encoders read and score. It is a pytree.
+
+    `read` has the items of each task's rows. `scored` is a tree of targets and negatives.
+    """
+
+    def draw(self, key: jax.Array, rows: Rows, read: Any, scored: Any) -> tuple[Any, Any]:
+        """The rows of each table to gather, and other inputs. `rows` are the main task's."""
+
+    def vectors(self, vectors: dict[str, Any], dense: Any, inputs: Any) -> tuple[Any, Any]:
+        """The vectors of `read` and of `scored`, in the same trees."""
+
+    def branches(self, states: jax.Array, dense: Any, inputs: Any) -> list[tuple[Any, Any]]:
+        """Further queries for the main task's targets, each with the weights of those."""
+
+    def for_sampler(self, params: Params) -> jax.Array:
+        """A vector for each item."""
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Lookup:
+    """The `Embedding` that reads the table `item`, and unless tied adds `output` to score."""
+
+    tied: bool
+
+    def draw(self, key: jax.Array, rows: Rows, read: Any, scored: Any) -> tuple[Any, None]:
+        return {"item": (read, scored), **({} if self.tied else {"output": scored})}, None
+
+    def vectors(self, vectors: dict[str, Any], dense: Any, inputs: None) -> tuple[Any, Any]:
+        read, scored = vectors["item"]
+        return read, scored if self.tied else jax.tree.map(jnp.add, scored, vectors["output"])
+
+    def branches(self, states: jax.Array, dense: Any, inputs: None) -> list[tuple[Any, Any]]:
+        return []
+
+    def for_sampler(self, params: Params) -> jax.Array:
+        return output_vectors(params.tables)
 
 
 @jax.tree_util.register_dataclass
@@ -49,6 +89,7 @@ class _Inputs(NamedTuple):
     negatives: jax.Array
     log_q: jax.Array | None
     contrasted: Any
+    embedding: Any
     key: jax.Array
     step: jax.Array
 
@@ -56,11 +97,12 @@ class _Inputs(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class NextItem:
-    """Encoders that share the table `item`, and score against it plus the table `output`, if any.
+    """Encoders that share their items' vectors.
 
     Attributes:
         tasks: By the name of their encoder's dense weights. `"main"` serves. An encoder that has
             no positional table uses that of `"main"`.
+        embedding: Those vectors.
         contrast: The contrastive term, if there is one.
         counts: How often each item is a target.
         sampler_init: The sampler's `init`, as a pytree.
@@ -73,10 +115,10 @@ class NextItem:
         negatives: How many negatives a step shares. `None` is the full softmax.
         pair_loss: A function like `losses.bpr` to use instead of the sampled softmax.
         skip_seen: Whether an item that a user has had is a negative in only one step of sixteen.
-        tied: Whether there is no table `output`.
     """
 
     tasks: dict[str, Task]
+    embedding: Embedding
     contrast: Contrast | None
     counts: jax.Array
     sampler_init: Callable[..., Any]
@@ -89,7 +131,6 @@ class NextItem:
     negatives: int | None = dataclasses.field(metadata=_STATIC)
     pair_loss: Callable[..., jax.Array] | None = dataclasses.field(metadata=_STATIC)
     skip_seen: bool = dataclasses.field(metadata=_STATIC)
-    tied: bool = dataclasses.field(metadata=_STATIC)
 
     stats_size = 1
 
@@ -101,7 +142,7 @@ class NextItem:
     def refresh(self, params: Params) -> Any:
         if self.negatives is None:
             return None
-        return self.sampler_init(output_vectors(params.tables), self.counts)
+        return self.sampler_init(self.embedding.for_sampler(params), self.counts)
 
     def draw(self, key: jax.Array, params: Params, state: Any, steps: jax.Array) -> Batch:
         draw = functools.partial(self._draw, state)
@@ -123,20 +164,17 @@ class NextItem:
         contrasted = None
         if self.contrast:
             scored["dislikes"], contrasted = self.contrast.dislikes.around(rows["main"])
-        tables = {"item": {**scored, "read": {name: rows[name].item for name in rows}}}
-        if not self.tied:
-            tables["output"] = scored
+        read = {name: rows[name].item for name in rows}
+        tables, inputs = self.embedding.draw(jax.random.fold_in(key, 0), rows["main"], read, scored)
         return Batch(
-            tables, _Inputs(rows, negatives, log_q, contrasted, dropout_key, step.astype(int))
+            tables,
+            _Inputs(rows, negatives, log_q, contrasted, inputs, dropout_key, step.astype(int)),
         )
 
     def loss(
         self, vectors: dict[str, Any], dense: dict[str, Any], inputs: _Inputs, progress: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        scored = dict(vectors["item"])
-        read = scored.pop("read")
-        if not self.tied:
-            scored = jax.tree.map(jnp.add, scored, vectors["output"])
+        read, scored = self.embedding.vectors(vectors, dense, inputs.embedding)
         total, means = jnp.zeros((), jnp.float32), {}
         for number, (name, task) in enumerate(sorted(self.tasks.items())):
             weights = {"params": {"positions": dense["main"]["positions"], **dense[name]}}
@@ -146,7 +184,13 @@ class NextItem:
             values = self._next_item(name, states, targets, scored["negatives"], inputs)
             total += task.weight * values.sum()
             means["loss" if name == "main" else f"{name}_loss"] = values.mean()
-            if name == "main" and self.contrast:
+            if name != "main":
+                continue
+            for queries, shares in self.embedding.branches(states, dense, inputs.embedding):
+                total += shares @ self._next_item(
+                    name, queries, targets, scored["negatives"], inputs
+                )
+            if self.contrast:
                 values = _contrast(self.contrast, states, targets, scored["dislikes"], inputs)
                 total += self.contrast.weight * values.sum()
                 means["contrastive_loss"] = values.mean()

@@ -113,9 +113,9 @@ class PairwiseModel(abc.ABC):
 
     def fit(self, data: TrainingSet, *, seed: int, monitor: training.Monitor) -> training.Trained:
         def start() -> Params:
-            return Params(self._start(data, np.random.default_rng(seed)), {})
+            return Params(self.start(data, np.random.default_rng(seed)), {})
 
-        finished = functools.partial(self._finished, data)
+        finished = functools.partial(self.finished, data)
         monitor = monitor.seeing(finished)
         params, history = training.train(*self.setup(data), start, seed=seed, monitor=monitor)
         return training.Trained(finished(params), history)
@@ -123,7 +123,7 @@ class PairwiseModel(abc.ABC):
     def setup(self, data: TrainingSet) -> tuple[training.Learner, Params, training.Plan]:
         """What `training.train` needs, with every default settled by the data."""
         feedback, num_items = data.feedback, data.events.num_items
-        scoring, shapes = self._scoring(data)
+        scoring, shapes = self.scoring(data)
         likes, owners = self._queries(data)
         positives, negatives = self._per_user(likes.nnz, likes.shape[0])
         sampler = self.sampler
@@ -151,15 +151,15 @@ class PairwiseModel(abc.ABC):
         return training.Learner(objective, self._optimizer(plan.epochs)), Params(tables, {}), plan
 
     @abc.abstractmethod
-    def _scoring(self, data: TrainingSet) -> tuple[pairwise.Scoring, dict[str, tuple[int, int]]]:
+    def scoring(self, data: TrainingSet) -> tuple[pairwise.Scoring, dict[str, tuple[int, int]]]:
         """The model, and the shapes of its tables."""
 
     @abc.abstractmethod
-    def _start(self, data: TrainingSet, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def start(self, data: TrainingSet, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The initial tables."""
 
     @abc.abstractmethod
-    def _finished(self, data: TrainingSet, params: Params) -> Params:
+    def finished(self, data: TrainingSet, params: Params) -> Params:
         """The weights to serve, from those that were trained."""
 
     def _queries(self, data: TrainingSet) -> tuple[sp.csr_array, np.ndarray | None]:

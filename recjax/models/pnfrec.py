@@ -49,7 +49,7 @@ class PNFRec(SASRec):
 
     def _tasks(self, main: Task, data: TrainingSet) -> dict[str, Task]:
         disliked = data.sequences.take(~data.sequences.liked)
-        if not self.alpha or not len(Stream.entries(disliked)):
+        if not self.alpha or not len(Stream.entries(disliked)[0]):
             return {"main": main}
         stream = Stream.of(disliked, data.feedback.seen.shape)
         # An epoch passes over the dislikes once too, and each loss is a mean over its own events.

@@ -17,7 +17,7 @@ from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, UnsuitedDataError, check_real, check_whole
 from recjax.models import encoding, settings
 from recjax.models.interface import Vectors, cosine_vectors
-from recjax.models.next_item import Contrast, NextItem, Task, output_vectors
+from recjax.models.next_item import Contrast, Embedding, Lookup, NextItem, Task, output_vectors
 from recjax.models.settings import Space
 from recjax.models.spectral import spectral_vectors
 from recjax.models.stream import Dislikes, Stream
@@ -116,13 +116,14 @@ class SASRec:
         settings.check_choice("similarity", self.similarity, ("dot", "cosine"))
 
     def fit(self, data: TrainingSet, *, seed: int, monitor: training.Monitor) -> training.Trained:
-        if not len(Stream.entries(data.sequences.take(self._streamed(data.sequences)))):
+        timeline = data.sequences.take(self._streamed(data.sequences))
+        if not len(Stream.entries(timeline, self._wanted(timeline))[0]):
             message = (
                 f"No user of {data.events.name} has two likes, so {type(self).__name__} has no "
                 "order to learn. Everyone gets the most popular items."
             )
             warnings.warn(message, stacklevel=3)
-            tables = {"item": np.zeros((data.events.num_items, 1), np.float32)}
+            tables = {self._ids: np.zeros((data.events.num_items, 1), np.float32)}
             return training.Trained(training.Params(tables, {}), [])
         learner, shapes, plan = self.setup(data, seed)
         start = functools.partial(self._start, data, cast(NextItem, learner.objective), seed)
@@ -140,9 +141,12 @@ class SASRec:
         shape, num_items = data.feedback.seen.shape, data.events.num_items
         streamed = self._streamed(data.sequences)
         timeline = data.sequences.take(streamed)
-        stream = Stream.of(timeline, shape)
+        wanted = self._wanted(timeline)
+        stream = Stream.of(timeline, shape, wanted)
         size, sizes = len(stream.user), np.bincount(timeline.user)
-        dim = self.dim or (128 if size >= max(_LARGE, 100 * num_items) else 64)
+        if wanted is not None:
+            size = max(len(Stream.entries(timeline.take(wanted))[0]), 1)
+        dim = self.dim or self._dim(data, size)
         usual = np.quantile(sizes[sizes > 1], 0.75)
         length = self.length or (64 if usual > 32 else 32)
         batch_size = self.batch_size or (
@@ -160,14 +164,16 @@ class SASRec:
         if epochs is None:
             epochs = max(min(round(25e6 / size), 20), 4, math.ceil(200 / steps))
         contrast = None
-        if self.beta and (dislikes := Dislikes.of(data.sequences, streamed, length)):
+        if self.beta and (dislikes := Dislikes.of(data.sequences, streamed, length, wanted)):
             temperature = self.temperature or (0.1 if self.similarity == "cosine" else 1.0)
             contrast = Contrast(dislikes, float(self.beta), float(temperature), self.similarity)
         pair_loss = _PAIR_LOSSES.get(self.loss or "") if not callable(self.loss) else self.loss
         sampler = self.sampler or ("uniform" if pair_loss else "popularity")
         sampler = settings.SHARED_SAMPLERS[sampler] if isinstance(sampler, str) else sampler
         had_once = data.feedback.seen.nnz >= (1 - _MOST_REPEATS) * len(data.sequences)
+        embedding, sizes_of_tables = self._embedding(data, timeline, dim)
         objective = NextItem(
+            embedding=embedding,
             tasks=self._tasks(Task(stream, 1.0, rows), data),
             contrast=contrast,
             counts=jax.device_put(np.bincount(timeline.item, minlength=num_items).astype("i")),
@@ -182,10 +188,8 @@ class SASRec:
             pair_loss=pair_loss,
             # Then scores need not spend their capacity on ruling out all that a user has had.
             skip_seen=bool(usual > 16 and had_once),
-            tied=bool(self.tied),
         )
-        table = jax.ShapeDtypeStruct((num_items, dim), np.float32)
-        tables = dict.fromkeys(["item"] if self.tied else ["item", "output"], table)
+        tables = {name: jax.ShapeDtypeStruct(s, np.float32) for name, s in sizes_of_tables.items()}
         dense = jax.eval_shape(functools.partial(self._encoders, objective), np.zeros(2, np.uint32))
         rate = float(self.learning_rate)
         learner = training.Learner(
@@ -197,7 +201,7 @@ class SASRec:
     def continued(self, params: training.Params) -> "SASRec":
         if not params.dense:
             return self
-        dim, length = params.tables["item"].shape[1], self.window(params)
+        dim, length = params.tables[self._ids].shape[1], self.window(params)
         return dataclasses.replace(self, dim=self.dim or dim, length=self.length or length)
 
     def reads(self, params: training.Params, timeline: Timeline) -> np.ndarray:
@@ -211,7 +215,7 @@ class SASRec:
         if not len(sizes):
             return table[:0]
         weights = params.dense["main"]
-        return encoding.last_states(self._encoder, weights, table, items, sizes)
+        return encoding.last_states(self._encoder, weights, table.__getitem__, items, sizes)
 
     def user_vectors(self, params: training.Params) -> Vectors:
         return Vectors(params.tables["user"], output_vectors(params.tables))
@@ -220,11 +224,30 @@ class SASRec:
         return cosine_vectors(output_vectors(params.tables))
 
     @property
+    def _ids(self) -> str:
+        """The name of the table of id vectors."""
+        return "item"
+
+    @property
     def _encoder(self) -> nn.Transformer:
         return nn.Transformer(self.blocks, self.heads)
 
     def _streamed(self, timeline: Timeline) -> np.ndarray:
         return timeline.liked | (self.events != "likes")
+
+    def _wanted(self, timeline: Timeline) -> np.ndarray | None:
+        """Which of the streamed events are targets, if not all."""
+        return None
+
+    def _dim(self, data: TrainingSet, size: int) -> int:
+        return 128 if size >= max(_LARGE, 100 * data.events.num_items) else 64
+
+    def _embedding(
+        self, data: TrainingSet, streamed: Timeline, dim: int
+    ) -> tuple[Embedding, dict[str, tuple[int, int]]]:
+        """The items' vectors, and the shapes of their tables."""
+        names = ["item"] if self.tied else ["item", "output"]
+        return Lookup(bool(self.tied)), dict.fromkeys(names, (data.events.num_items, dim))
 
     def _tasks(self, main: Task, data: TrainingSet) -> dict[str, Task]:
         return {"main": main}
@@ -263,7 +286,7 @@ class SASRec:
             items *= 0.05
             items += warm
         items *= 0.4 / dim**0.5
-        tables = {"item": items} if self.tied else {"item": items, "output": np.zeros_like(items)}
+        tables = {self._ids: items} | ({} if self.tied else {"output": np.zeros_like(items)})
         words = rng.integers(2**31, size=2, dtype=np.uint32)
         return training.Params(tables, self._encoders(objective, words))
 

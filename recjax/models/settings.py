@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from recjax import samplers
+from recjax import limits, samplers
 from recjax.errors import RecjaxError, UnsuitedDataError, unknown_name
 
 Space = dict[str, tuple[float, float] | list[Any]]
@@ -61,6 +61,7 @@ def check_square_fits(model: str, num_items: int, most: int, advice: str) -> Non
             f"{model} takes at most {most:,} items, and the data has {num_items:,}: its matrix "
             f"would need {4 * num_items**2 / 2**30:,.1f} GiB. {advice}"
         )
+    limits.check_memory(4.4 * num_items**2, f"{model} on {num_items:,} items", advice)
 
 
 def check_trainable(config: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from recjax import nn
 from recjax.indexing import take
@@ -43,10 +44,14 @@ class Sides:
 
     def draw(self, key: jax.Array, drawn: Drawn) -> tuple[dict[str, Any], Read]:
         """The rows of each table that a step reads, and what else `inputs` needs."""
+        return self.draw_for(key, {"user": drawn.users, "item": drawn.items})
+
+    def draw_for(self, key: jax.Array, sides: dict[str, jax.Array]) -> tuple[dict[str, Any], Read]:
+        """`draw` for the ids of one side or of both."""
         keys = iter(jax.random.split(key, 5))
         rows: dict[str, Any] = {}
         values, cold = {}, {}
-        for role, ids in zip(ROLES, (drawn.users, drawn.items), strict=True):
+        for role, ids in sides.items():
             rows[f"{role}_ids"], cold[role] = ids, jnp.zeros(ids.shape, bool)
             if role in self.bags:
                 rows[f"{role}_features"], values[role] = self.bags[role].read(next(keys), ids)
@@ -69,6 +74,14 @@ class Sides:
         noise = jax.random.uniform(keys[2], rows.shape, jnp.float32, -1, 1) * (NOISE * 3**0.5)
         noise *= jnp.arange(rows.shape[1]) < dim
         return jnp.where(read.cold[role][:, None], noise, rows), content
+
+    def feature_table(
+        self, role: str, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        """Initial weights. Those of rare features are zero, so that they add no noise."""
+        table, common = np.zeros(shape, np.float32), np.asarray(self.bags[role].common)
+        table[common] = rng.normal(0, 0.1, (len(common), shape[1]))
+        return table
 
 
 def content_layers(dim: int) -> nn.Layers:

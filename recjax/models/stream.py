@@ -30,7 +30,7 @@ class Rows(NamedTuple):
 
 
 class Stream(NamedTuple):
-    """An entry for each event that has a successor in its user's history.
+    """An entry for each event that has a successor in its user's history: a later wanted event.
 
     Attributes:
         user: Whose event it is.
@@ -51,14 +51,22 @@ class Stream(NamedTuple):
     first: jax.Array
 
     @staticmethod
-    def entries(timeline: Timeline) -> np.ndarray:
-        """The positions in a timeline of the events that a stream has entries for."""
-        return np.flatnonzero(timeline.user[1:] == timeline.user[:-1])
+    def entries(
+        timeline: Timeline, wanted: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the events that have entries and of their successors; by default any."""
+        positions = np.arange(len(timeline))
+        targets = positions if wanted is None else positions[wanted]
+        following = np.append(targets, -1)[np.searchsorted(targets, positions, "right")]
+        entries = np.flatnonzero((following >= 0) & (timeline.user[following] == timeline.user))
+        return entries, following[entries]
 
     @classmethod
-    def of(cls, timeline: Timeline, shape: tuple[int, int]) -> "Stream":
+    def of(
+        cls, timeline: Timeline, shape: tuple[int, int], wanted: np.ndarray | None = None
+    ) -> "Stream":
         """The stream of a timeline that has entries, among `shape` users and items."""
-        entries = cls.entries(timeline)
+        entries, successors = cls.entries(timeline, wanted)
         events = timeline.take(entries)
         place = events.places()
         # Metrics count every user once, so the events of a long history count less.
@@ -70,7 +78,7 @@ class Stream(NamedTuple):
         first = np.unique(keys, return_index=True)[1]
         pairs = (np.ones(len(first), bool), (events.user[first], events.item[first]))
         sets = seen.ItemSets.from_csr(sp.coo_array(pairs, shape).tocsr())
-        columns = (events.user, place, events.item, timeline.item[entries + 1], visits)
+        columns = (events.user, place, events.item, timeline.item[successors], visits)
         return cls(*jax.device_put((*columns, sets, place[first])))
 
     def rows(self, numbers: jax.Array, length: int) -> Rows:
@@ -116,11 +124,13 @@ class Dislikes(NamedTuple):
     window: jax.Array
 
     @classmethod
-    def of(cls, timeline: Timeline, streamed: np.ndarray, length: int) -> Self | None:
+    def of(
+        cls, timeline: Timeline, streamed: np.ndarray, length: int, wanted: np.ndarray | None = None
+    ) -> Self | None:
         """For rows of the stream of the events that `streamed` masks, if its users have any."""
         positions = np.flatnonzero(streamed)
-        entries = Stream.entries(timeline.take(positions))
-        read, targets = positions.take(entries), positions.take(entries + 1)
+        entries, successors = Stream.entries(timeline.take(positions), wanted)
+        read, targets = positions.take(entries), positions.take(successors)
         disliked = np.isin(timeline.user, timeline.user.take(read)) & ~timeline.liked
         total = int(disliked.sum())
         if not total:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.sparse.linalg
 
+from recjax import limits
 from recjax.data.feedback import pattern
 from recjax.data.training_set import TrainingSet
 from recjax.errors import check_whole
@@ -39,6 +40,7 @@ class SVD(Factorization):
 
     def fit(self, data: TrainingSet, *, seed: int, monitor: Monitor) -> Trained:
         likes, rng = pattern(data.feedback.likes).astype(np.float32), np.random.default_rng(seed)
+        limits.check_tables(sum(likes.shape) * min(self.dim or _RANKS[-1], *likes.shape))
         items = _axes(likes, self.dim or _best_rank(likes, rng), rng)
         return Trained(Params({"user": likes @ items, "item": items}, {}), [])
 

@@ -20,7 +20,8 @@ from recjax.sparse_ranking import dense
 from recjax.training import Monitor, Params, Trained
 
 _MOST_DENSE = 8000
-_DAMPING = 0.7
+_DAMPING = 0.85
+_OWN_TREND = 0.25
 _USUAL = {"half_life": 0.4, "trend_half_life": 0.05, "trend": 0.0, "popularity": 0.0, "repeat": 0.0}
 _GRID = {
     "trend": (0.0, 0.25, 0.5, 0.75, 1.0, 1.5),
@@ -35,8 +36,9 @@ _REPEATS = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 class Timely:
     """`EASE`, or for over 8,000 items `ItemKNN`, with recency, trends and repeats. It needs times.
 
-    With x a user's faded counts to the power 0.7 and W those weights, an item scores
-    (x W + repeat x) (recent / all)^trend recent^popularity, where recent and all count its users.
+    With x a user's faded counts to the power 0.85 and W those weights, an item scores
+    x W f + repeat x f^0.25. Its factor f is (recent / all)^trend recent^popularity, where recent
+    and all count its users, scaled to a mean of 1 over the likes.
     A half-life is a share of the log's events. A setting left at `None` is the one that best
     predicts the latest tenth of them. Weights add nothing.
 
@@ -79,13 +81,13 @@ class Timely:
         factors = _factors(
             data, *(chosen[name] for name in ("trend_half_life", "trend", "popularity"))
         )
-        own = np.float32(chosen["repeat"] * unit)
+        own = np.float32(chosen["repeat"] * unit) * factors ** (_OWN_TREND - 1)
         if floor is None:
             np.fill_diagonal(weights, own)
             weights *= factors
             stored = {"weights": weights}
         else:
-            weights = weights + own * sp.eye_array(len(factors), dtype=np.float32)
+            weights = weights + sp.diags_array(own)
             stored = packed(sp.csr_array(weights @ sp.diags_array(factors)), floor)
         stored["popularity"] = RecentlyPopular().popularity(data, trial)
         stored["half_life"] = np.array(chosen["half_life"])
@@ -114,7 +116,9 @@ class Timely:
         def score(half_life: float, repeat: float, **others: float) -> float:
             (related, own), scale = sums(half_life), factors(*others.values())
             new = trial.of_new(related * scale)
-            return new * trial.of_all((related + repeat * own) * scale) if trial.repeats else new
+            if not trial.repeats:
+                return new
+            return new * trial.of_all(related * scale + own * (repeat * scale**_OWN_TREND))
 
         grid = {"repeat": _REPEATS, **_GRID} if trial.repeats else _GRID
         return trial.best(self, _USUAL, grid, score)
@@ -132,4 +136,4 @@ def _factors(data: TrainingSet, half_life: float, trend: float, popularity: floa
     recent, overall = recency.popularity(data, half_life), data.feedback.item_counts()
     rate = (recent + 0.3 * recent.sum() / overall.sum()) / (overall + 0.3)
     factors = (rate / rate.mean()) ** trend * ((recent + 0.3) / (recent.max() + 0.3)) ** popularity
-    return factors.astype(np.float32)
+    return (factors / np.average(factors, weights=overall)).astype(np.float32)

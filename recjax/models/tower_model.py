@@ -235,12 +235,11 @@ class TowerModel(abc.ABC):
         tables = {name: np.zeros(like.shape, np.float32) for name, like in shapes.tables.items()}
         for role, vectors in zip(ROLES, self._id_vectors(data, rng), strict=True):
             tables[f"{role}_ids"][:, : self.dim] = vectors
-        for role, bags in sides.bags.items():
+        for role in sides.bags:
             if sides.held:
                 tables[f"{role}_ids"][np.asarray(sides.held[role])] = 0
-            # A rare feature starts at zero, so that it adds no noise until it has learnt something.
-            common = np.asarray(bags.common)
-            tables[f"{role}_features"][common] = rng.normal(0, 0.1, (len(common), 2 * self.dim))
+            name = f"{role}_features"
+            tables[name] = sides.feature_table(role, tables[name].shape, rng)
         words = rng.integers(2**32, size=2, dtype=np.uint32)
         dense = _initial(self._towers, tuple(sides.bags), words)
         return training.Params(tables | self._fixed_tables(data), dense)

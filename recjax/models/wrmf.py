@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
+from recjax import limits
 from recjax.data.training_set import TrainingSet
 from recjax.errors import check_real, check_whole
 from recjax.models import least_squares
@@ -58,6 +59,7 @@ class WRMF(Factorization):
     def fit(self, data: TrainingSet, *, seed: int, monitor: Monitor) -> Trained:
         likes = data.feedback.likes
         num_users, num_items = likes.shape
+        limits.check_tables(sum(likes.shape) * self.dim)
         alpha = self.alpha or max(0.1 * (likes.nnz / num_users / num_items) ** -0.8, 2.5)
         usual = 1.6 * (1 + alpha) ** 0.6 * (likes.nnz / sum(likes.shape)) ** 0.7
         strength = float(self.regularization or usual)

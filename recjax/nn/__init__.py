@@ -1,6 +1,6 @@
 """Flax Linen modules. They take gathered rows, so the tables stay outside and update sparsely."""
 
-from recjax.nn.experts import Bilateral, Experts, Residual
+from recjax.nn.experts import Bilateral, Experts, Gate, Residual
 from recjax.nn.features import Bag, FeatureEmbedding, Layers
 from recjax.nn.fusion import Attention
 from recjax.nn.transformer import Transformer, visible
@@ -11,6 +11,7 @@ __all__ = [
     "Bilateral",
     "Experts",
     "FeatureEmbedding",
+    "Gate",
     "Layers",
     "Residual",
     "Transformer",

@@ -43,10 +43,24 @@ class Experts(nn.Module):
             where: Which experts each item may use, `[experts, n]`.
         """
         chex.assert_equal_shape(inputs)
-        shape = (len(inputs), frequency.shape[-1])
-        gate = self.param("gate", nn.initializers.zeros, (shape[0] * shape[1],), jnp.float32)
-        logits = jnp.sum(gate.reshape(shape)[:, None] * frequency, axis=-1)
-        return [Residual()(x) for x in inputs], jax.nn.softmax(logits, axis=0, where=where)
+        return [Residual()(x) for x in inputs], _gate(self, len(inputs), frequency, where)
+
+
+def _gate(module: nn.Module, size: int, frequency: jax.Array, where: Any = None) -> jax.Array:
+    weights = module.param(
+        "gate", nn.initializers.zeros, (size * frequency.shape[-1],), jnp.float32
+    )
+    logits = jnp.sum(weights.reshape(size, 1, -1) * frequency, axis=-1)
+    return jax.nn.softmax(logits, axis=0, where=where)
+
+
+class Gate(nn.Module):
+    """The gate of `Experts` alone, between an id and its content."""
+
+    @nn.compact
+    def __call__(self, frequency: jax.Array) -> jax.Array:
+        """The two weights, `[2, n]`, from features of the items' counts, `[n, f]`."""
+        return _gate(self, 2, frequency)
 
 
 class Bilateral(nn.Module):

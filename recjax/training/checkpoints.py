@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
+from recjax import sharding
 from recjax.errors import RecjaxError
 from recjax.files import PathLike
 
@@ -40,7 +42,7 @@ class Checkpoints:
     def save(self, epoch: int, state: Any, notes: dict[str, Any], *, last: bool) -> None:
         """Writes a pytree and JSON notes, unless saving would take over a tenth of the time."""
         began = time.perf_counter()
-        if last or began >= self._due:
+        if last or sharding.agreed(began >= self._due):
             items = self._args.Composite(
                 state=self._args.StandardSave(_numbered(state)),
                 notes=self._args.JsonSave({**notes, "epoch": epoch, "fit": self._fingerprint}),
@@ -81,4 +83,8 @@ class Checkpoints:
 
 def _numbered(tree: Any) -> dict[str, Any]:
     """The leaves, but for empty arrays, which Orbax refuses."""
-    return {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(tree)) if leaf.size}
+    leaves = jax.tree.leaves(tree)
+    if jax.process_count() > 1:
+        # It also refuses an array that one host keeps on a device of its own.
+        leaves = [np.asarray(x) if getattr(x, "is_fully_addressable", False) else x for x in leaves]
+    return {str(number): leaf for number, leaf in enumerate(leaves) if leaf.size}

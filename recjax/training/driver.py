@@ -5,9 +5,10 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator
 
-import jax
 import numpy as np
+from jax.sharding import Mesh
 
+from recjax import limits, sharding
 from recjax.training import steps
 from recjax.training.objective import Params
 from recjax.training.progress import RUNAWAY, Monitor, Progress, Trained, diverged
@@ -61,7 +62,8 @@ def train(
     """Trains from `start()`, which runs while the steps compile.
 
     With validation, it stops when the plan's patience runs out, and returns the best weights.
-    Under a deadline the schedule is compressed to the blocks that there is time for.
+    Under a deadline the schedule is compressed to the blocks that there is time for. With
+    several devices, each holds a part of every table's rows and takes a part of every batch.
 
     Args:
         learner: The objective and its optimisers.
@@ -71,16 +73,22 @@ def train(
         seed: Decides every random draw.
         monitor: Validation and progress.
     """
-    progress = Progress(monitor, plan.epochs, plan.patience)
-    words = np.random.SeedSequence(seed).generate_state(2)
-    learner = jax.device_put(learner)
+    limits.check_tables(sum(table.size for table in shapes.tables.values()))
+    mesh, sizes = sharding.mesh(), {name: len(table) for name, table in shapes.tables.items()}
+
+    def unpadded(params: Params) -> Params:
+        return Params({name: params.tables[name][: sizes[name]] for name in sizes}, params.dense)
+
+    progress = Progress(monitor.seeing(unpadded), plan.epochs, plan.patience)
+    words = sharding.put(mesh, np.random.SeedSequence(seed).generate_state(2))
+    learner = sharding.put(mesh, dataclasses.replace(learner, mesh=mesh))
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         initial = pool.submit(lambda: monitor.warm(start()))
         if plan.epochs:
             refresh, run = steps.trace(learner, shapes, plan.steps)
             refreshing = pool.submit(steps.compiled, refresh.lower())
             run_blocks = steps.compiled(run.lower())
-        state = jax.device_put(learner.init(initial.result()), may_alias=False)
+        state = learner.placed(learner.init(_padded(mesh, initial.result())))
         del initial  # a second copy of every table
 
     total = plan.epochs * plan.blocks
@@ -100,7 +108,7 @@ def train(
                 if first and first % plan.refresh_every == 0:
                     sampler_state = refreshing.result()(learner.objective, state.params)
                 stop = min(stop, total)
-                blocks = np.array([first, stop, total], np.int32)
+                blocks = sharding.put(mesh, np.array([first, stop, total], np.int32))
                 state, stats = run_blocks(learner, state, sampler_state, words, blocks)
                 sums += np.asarray(stats, np.float64).mean(axis=1)
                 means = sums / ((stop - (done - 1) * plan.blocks) * plan.steps)
@@ -115,4 +123,14 @@ def train(
                 stop / plan.blocks if stop % plan.blocks else done, state.params, record
             )
             progress.keep(done, state.params, (state[1:], sampler_state))
-    return progress.result(state.params)
+    params, history = progress.result(state.params)
+    return Trained(unpadded(params), history)
+
+
+def _padded(mesh: Mesh | None, params: Params) -> Params:
+    """With rows of zeros, which no batch reads, so that the tables split evenly."""
+    tables = dict(params.tables)
+    for name, table in tables.items():
+        if extra := sharding.padded_rows(mesh, len(table)) - len(table):
+            tables[name] = np.pad(table, ((0, extra), (0, 0)))
+    return Params(tables, params.dense)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import tqdm.auto
 
+from recjax import sharding
 from recjax.errors import DivergenceError
 from recjax.training.checkpoints import Checkpoints
 from recjax.training.objective import Params
@@ -86,12 +87,12 @@ class Progress:
 
     def affordable(self, done: float) -> float:
         """How many epochs in all end before the deadline, at the pace since the first call."""
-        now = time.perf_counter()
-        self._timed = began, first = self._timed or (now, done)
-        if now >= self._monitor.deadline or done == first:
-            return done if now >= self._monitor.deadline else self._epochs
-        total = done + (self._monitor.deadline - now) * (done - first) / (now - began)
-        self._last = min(total, self._epochs)
+        if self._monitor.deadline < math.inf:
+            now = time.perf_counter()
+            self._timed = began, first = self._timed or (now, done)
+            pace = (done - first) / (now - began) if done > first else math.inf
+            left = self._monitor.deadline - now
+            self._last = sharding.agreed(min(done + (left * pace if left > 0 else 0), self._epochs))
         return self._last
 
     def resumed(self, params: Params, state: Any) -> tuple[int, Params, Any]:
@@ -99,8 +100,10 @@ class Progress:
         checkpoints = self._monitor.checkpoints
         if checkpoints is None or (notes := checkpoints.notes()) is None:
             return 0, params, state
-        params, state, best = checkpoints.state((params, state, params if notes["best"] else None))
-        self.history, self.best = notes["history"], best and _on_host(best)
+        params, state, best = checkpoints.state(
+            (params, state, _on_host(params) if notes["best"] else None)
+        )
+        self.history, self.best = notes["history"], best
         self._began -= self.history[-1]["seconds"]
         return notes["epoch"], params, state
 
@@ -117,8 +120,10 @@ class Progress:
         record = {**numbers, "seconds": now - self._began}
         if self._monitor.deadline < math.inf:
             record["planned"] = self._epochs
-        left = max(math.ceil(self._last) - math.ceil(epoch), 0) * (now < self._monitor.deadline)
-        if measure and (not epoch or left % math.ceil(self._last / self._monitor.checks) == 0):
+        left = max(math.ceil(self._last) - math.ceil(epoch), 0)
+        if measure and (
+            not epoch or left % max(math.ceil(self._last / self._monitor.checks), 1) == 0
+        ):
             params = _on_host(params)
             record |= {name: float(value) for name, value in measure(params, epoch).items()}
             if record.get("validation", math.nan) >= max(self._scores(), default=-math.inf):
@@ -148,7 +153,7 @@ class Progress:
 
 def _on_host(params: Params) -> Params:
     """A checked copy, which the next step's update in place cannot change."""
-    params = jax.tree.map(np.array, params)
+    params = jax.tree.map(sharding.on_host, params)
     for weights in jax.tree.leaves(params):
         if not -RUNAWAY < weights.min() <= weights.max() < RUNAWAY:
             raise diverged("by the last step")

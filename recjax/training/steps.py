@@ -8,12 +8,15 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
+from jax.sharding import Mesh
 
+from recjax import sharding
 from recjax.indexing import take_rows
 from recjax.training.keys import GENERATOR
 from recjax.training.objective import Batch, Objective, Params
 from recjax.training.optimizers import TableOptimizer
 
+_WHOLE = -1
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     # Every kernel takes about as long to compile, and hoisting invariants out of the loops makes a
     # dozen that save nothing. The two options cut a third of the wait at no cost in speed. Before
@@ -46,6 +49,7 @@ class Learner:
         dense_optimizer: For the dense weights, if there are any.
         dense_rate: If given, the dense updates are multiplied by it and by the tables' schedule.
         warmup: Over which share of the training the rate rises, before it falls linearly to zero.
+        mesh: The devices over which the tables' rows and the batches are split. `train` sets it.
     """
 
     objective: Objective
@@ -55,6 +59,7 @@ class Learner:
     )
     dense_rate: float | None = None
     warmup: float | None = None
+    mesh: Mesh | None = dataclasses.field(default=None, metadata={"static": True})
 
     def init(self, params: Params) -> TrainState:
         tables = {name: self.table_optimizer.init(table) for name, table in params.tables.items()}
@@ -63,19 +68,31 @@ class Learner:
             dense = _dense_state(self.dense_optimizer, params.dense)
         return TrainState(params, tables, dense)
 
+    def placed(self, state: TrainState) -> TrainState:
+        """A copy of a state from the host on the devices. It is updated in place from then on."""
+        if self.mesh is None:
+            return jax.device_put(state, may_alias=False)
+        tables, states = sharding.put(self.mesh, (state.params.tables, state.tables), 0)
+        dense, dense_state = sharding.put(self.mesh, (state.params.dense, state.dense))
+        return TrainState(Params(tables, dense), states, dense_state)
+
     def step(
         self, state: TrainState, batch: Batch, progress: jax.Array
     ) -> tuple[TrainState, jax.Array]:
         """One update, whose cost follows the batch and not the tables."""
         tables, dense = dict(state.params.tables), state.params.dense
+        # Every device looks up all rows of the batch in its part of a table, so no table moves.
+        whole = functools.partial(sharding.constrained, self.mesh)
+        batch = batch._replace(rows=whole(batch.rows))
         vectors = {
             name: jax.tree.map(functools.partial(take_rows, tables[name]), rows)
             for name, rows in batch.rows.items()
         }
+        vectors = sharding.constrained(self.mesh, whole(vectors), 0)
         gradient = jax.grad(self.objective.loss, argnums=(0, 1), has_aux=True)
         (row_gradients, dense_gradients), stats = gradient(vectors, dense, batch.inputs, progress)
         row_gradients, dense_gradients = (
-            _active(g, batch) for g in (row_gradients, dense_gradients)
+            whole(_active(g, batch)) for g in (row_gradients, dense_gradients)
         )
         table_states, dense_state = dict(state.tables), state.dense
         decay = 1 - progress
@@ -91,7 +108,10 @@ class Learner:
             if self.dense_rate is not None:
                 updates = optax.tree.scale(self.dense_rate * decay, updates)
             dense = optax.apply_updates(dense, _active(updates, batch))
-        return TrainState(Params(tables, dense), table_states, dense_state), stats
+        tables, table_states = sharding.constrained(self.mesh, (tables, table_states), 0)
+        return TrainState(Params(tables, whole(dense)), table_states, whole(dense_state)), whole(
+            stats
+        )
 
 
 @functools.partial(jax.jit, static_argnames="optimizer")
@@ -116,9 +136,20 @@ def _joined(tree: Any, shape: tuple[int, ...]) -> jax.Array:
     return jnp.concatenate([part.reshape(-1, *shape) for part in lax.optimization_barrier(parts)])
 
 
-@jax.jit
-def refresh(objective: Objective, params: Params) -> Any:
-    return objective.refresh(params)
+@functools.partial(jax.jit, static_argnames=("mesh", "sizes"))
+def refresh(
+    objective: Objective, params: Params, mesh: Mesh | None, sizes: tuple[tuple[str, int], ...]
+) -> Any:
+    """`Objective.refresh` on the tables without their padding."""
+    state = objective.refresh(
+        Params({name: params.tables[name][:size] for name, size in sizes}, params.dense)
+    )
+    return jax.tree.map(lambda x: sharding.constrained(mesh, x, _state_axis(mesh, x)), state)
+
+
+def _state_axis(mesh: Mesh | None, state: Any) -> int | None:
+    """A matrix in a sampler's state is as large as a table, so it is split if it can be."""
+    return 0 if mesh and state.ndim > 1 and not state.shape[0] % mesh.size else None
 
 
 @functools.partial(jax.jit, static_argnames="steps", donate_argnames="state")
@@ -165,12 +196,32 @@ def run_blocks(
 
 def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
     """`refresh` and `run_blocks`, traced and ready to lower for any platform."""
-    refreshed = refresh.trace(learner.objective, shapes)
-    state = jax.eval_shape(learner.init, shapes)
-    seed, blocks = jax.ShapeDtypeStruct((2,), jnp.uint32), jax.ShapeDtypeStruct((3,), jnp.int32)
-    return refreshed, run_blocks.trace(
-        learner, state, refreshed.out_info, seed, blocks, steps=steps
+    mesh, sizes = learner.mesh, tuple((name, len(table)) for name, table in shapes.tables.items())
+
+    def described(axis: int | None, like: Any) -> jax.ShapeDtypeStruct:
+        layout = mesh and sharding.layout(mesh, axis if like.ndim else None)
+        return jax.ShapeDtypeStruct(
+            like.shape, like.dtype, sharding=layout, weak_type=like.weak_type
+        )
+
+    padded = {
+        name: table.update(shape=(sharding.padded_rows(mesh, len(table)), *table.shape[1:]))
+        for name, table in shapes.tables.items()
+    }
+    state = jax.eval_shape(learner.init, Params(padded, shapes.dense))
+    axes = TrainState(Params(dict.fromkeys(padded, 0), _WHOLE), 0, _WHOLE)  # type: ignore[arg-type]
+    state = jax.tree.map(
+        lambda axis, part: jax.tree.map(
+            functools.partial(described, None if axis == _WHOLE else axis), part
+        ),
+        axes,
+        state,
     )
+    refreshed = refresh.trace(learner.objective, state.params, mesh, sizes)
+    sampler_state = jax.tree.map(lambda x: described(_state_axis(mesh, x), x), refreshed.out_info)
+    seed, blocks = jax.ShapeDtypeStruct((2,), jnp.uint32), jax.ShapeDtypeStruct((3,), jnp.int32)
+    seed, blocks = described(None, seed), described(None, blocks)
+    return refreshed, run_blocks.trace(learner, state, sampler_state, seed, blocks, steps=steps)
 
 
 def compiled(program: jax.stages.Lowered) -> jax.stages.Compiled:

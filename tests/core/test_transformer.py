@@ -50,7 +50,7 @@ def last_state(weights, vectors):
 def test_packed_histories_are_encoded_as_if_each_were_alone(encoder, sizes):
     rng, end = np.random.default_rng(len(sizes)), np.cumsum(sizes)
     table, items = rng.normal(size=(20, DIM)).astype("f"), rng.integers(20, size=end[-1])
-    states = encoding.last_states(*encoder, table, items, np.array(sizes))
+    states = encoding.last_states(*encoder, table.__getitem__, items, np.array(sizes))
     wanted = [last_state(encoder[1], table[h[-LENGTH:]]) for h in np.split(items, end[:-1])]
     np.testing.assert_allclose(states, wanted, atol=1e-3)
 

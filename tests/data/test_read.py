@@ -300,3 +300,63 @@ def test_a_share_watched_may_have_percent_signs():
     assert events([(1, 1, "15.5%"), (1, 2, "3 %")], "rating").rating.tolist() == [15.5, 3]
     with pytest.raises(rj.RecjaxError, match="'50%' is not a number"):
         events([(1, 1, "0.4"), (1, 2, "50%")], "rating")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["2024-01-13 10:00:00 UTC"], "2024-01-13 10:00"),
+        (["2024-01-01 10:00 CET", "2024-07-01 10:00 CEST"], "2024-07-01 08:00"),
+        (["1/13/2024 10:00 PM EST"], "2024-01-14 03:00"),
+        (["2024-07-01 10:00:00 Asia/Tokyo"], "2024-07-01 01:00"),
+        (["Sat Jan 13 2024 10:00:00 GMT+0100 (Central European Time)"], "2024-01-13 09:00"),
+        (["Sat Jan 13 10:00:00 PST 2024"], "2024-01-13 18:00"),
+        (["13/Feb/2024:10:00:00 +0100"], "2024-02-13 09:00"),
+        (["1st Feb 2024", "22nd March 2024"], "2024-03-22"),
+        (["January 5, 2024 at 3:04 PM"], "2024-01-05 15:04"),
+        (["13/1/2024 10:00", "2/1/2024"], "2024-01-02"),
+        (["2024年1月13日"], "2024-01-13"),
+        (["2024-01-13 10:00:00,5"], "2024-01-13 10:00:00.5"),
+    ],
+)
+def test_date_spellings(cells, expected):
+    assert rj.read({"user": 1, "item": 1, "time": cells}).time[-1] == pd.Timestamp(expected)
+
+
+def test_day_and_month_never_swap_within_a_column():
+    with pytest.raises(rj.RecjaxError, match="row 2"):
+        rj.read({"user": 1, "item": 1, "time": ["13/01/2024", "01/14/2024 10:00"]})
+
+
+def test_a_date_and_a_time_of_day_are_found_together(read):
+    data = read("Time,User,Item,Date\n12:10 AM,a,x,2024-01-02\n3:04 PM,a,y,2024-01-01\n")
+    assert data.time.tolist() == [
+        pd.Timestamp("2024-01-02 00:10"),
+        pd.Timestamp("2024-01-01 15:04"),
+    ]
+
+
+def test_an_accent_after_many_plain_lines(read):
+    content = "user,item\n" + "1,x\n" * 300_000 + "2,café\n"
+    for encoding in ("utf-8", "cp1252", "utf-16"):
+        assert read(content.encode(encoding)).items.ids.tolist() == ["café", "x"]
+
+
+def test_event_types_become_weights_and_dislikes(read):
+    content = "user,item,Event Type,qty\na,x,View,1\na,y,Add to cart,2\na,z,skip,1\nb,w,search,1\n"
+    with pytest.raises(rj.RecjaxError, match=r"no meaning: \['search'\]"):
+        read(content)
+    data = read(content, event_weights={"Search": "ignore", "view": 0.5})
+    assert data.weight.tolist() == [0.5, 6, 1] and data.liked().tolist() == [True, True, False]
+    assert data.num_users == 1 and "Left out 1 rows of the types" in str(data)
+    later = read(content, event_weights={"search": 1}, like=rj.data.interactions.LikeRule(4))
+    assert later.liked().tolist() == [True, True, False, True]
+    assert len(read(content, event=False).likes()) == 4
+    assert len(read("user,item,event\na,x,Jazz night\n")) == 1
+    with pytest.raises(rj.RecjaxError, match="must be a number"):
+        read(content, event_weights={"search": "bad"})
+
+
+def test_a_refund_is_a_return_whatever_the_sign_of_its_quantity(read):
+    data = read("user,item,action,qty\na,x,buy,2\na,x,refund,-1\na,x,refund,1\n")
+    assert data.weight.tolist() == [10, -5, -5] and not Feedback.of(data).likes.nnz

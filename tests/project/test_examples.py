@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import recjax as rj
+from experiments import notebook
 from recjax.cli.main import main
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +25,9 @@ def folder(tmp_path, monkeypatch, shop):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+def test_page(page, request):
+    models = dict(rj.models.MODELS)
+    request.addfinalizer(lambda: rj.models.MODELS.clear() or rj.models.MODELS.update(models))
     text, names = page.read_text(encoding="utf-8"), {}
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
@@ -34,11 +37,22 @@ def test_page(page):
         assert (page.parent / link).exists()
 
 
-def test_quickstart_notebook(monkeypatch):
+@pytest.mark.parametrize("path", sorted(ROOT.glob("colabs/*.ipynb")), ids=lambda path: path.stem)
+def test_notebook(path, monkeypatch):
+    """A paper's notebook is its launcher's `--quick` run."""
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    names = {}
-    for cell in json.loads((ROOT / "colabs/quickstart.ipynb").read_text())["cells"]:
+    shown, names = [], {}
+    monkeypatch.setattr(notebook, "display", shown.append)
+    for cell in json.loads(path.read_text())["cells"]:
         if cell["cell_type"] == "code":
-            exec("".join(line for line in cell["source"] if not line.startswith("%")), names)
-    assert names["report"]["hr@10"] > 0.1
-    assert rj.load("model.recjax").config == rj.BPR()
+            exec("".join(line for line in cell["source"] if line[0] not in "%!"), names)
+    if "notebook" in names:
+        tables, *plots = (output.data for output in shown)
+        assert "| --- |" in tables and plots and all(plot[1:4] == b"PNG" for plot in plots)
+    else:
+        assert (
+            rj.evaluate(
+                names.get("model") or rj.fit(names["configs"]["own"], names["train"]), names["test"]
+            )["hr@10"]
+            > 0.1
+        )

@@ -75,15 +75,9 @@ def test_the_accm_protocols_leak_nothing_but_what_the_paper_does():
 
 
 @pytest.mark.parametrize(
-    ("module", "variants", "expected", "plots"),
-    [
-        ("accm", "ACCM,CF only", ["| CF only |", "| 0.1 |", "both new"], 1),
-        ("cdn", "Two-tower,CDN", ["CDN minus Two-tower", "## Gamma"], 2),
-    ],
+    ("module", "options", "expected"),
+    [("surface", [], "| bpr |"), ("baselines", ["--parts=fold_in,samplers"], "Folded in")],
 )
-def test_a_quick_run_gives_its_tables_and_plots(module, variants, expected, plots, tmp_path):
-    sweep = f"--sweep={0.3 if module == 'accm' else 2}"
-    done = launch(module, "--quick", f"--variants={variants}", sweep, f"--out={tmp_path}")
-    assert done.returncode == 0, done.stderr
-    assert all(text in done.stdout for text in expected)
-    assert len(list(tmp_path.glob("*.png"))) == plots
+def test_a_quick_benchmark_gives_its_tables(module, options, expected, tmp_path):
+    done = launch(f"benchmarks.{module}", "--quick", *options, f"--out={tmp_path}")
+    assert done.returncode == 0 and expected in done.stdout, done.stderr

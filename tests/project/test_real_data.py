@@ -60,3 +60,26 @@ def test_default_cdn_passes_its_published_figures(data_root):
     train, test = rj.split.leave_last_out(data, ties="row")
     report = rj.evaluate(rj.fit(rj.CDN(), train), test, 50)
     assert report["hr@50"] > 0.2675 and report.slice("tail")["hr@50"] > 0.1151
+
+
+@pytest.mark.parametrize(
+    ("name", "user", "item", "users", "items"),
+    [
+        ("book-ratings.csv", "UserID", "ISBN", 17_793, range(106_900, 106_956)),
+        ("item-views.csv", "session_id", "item_id", 2_986, [7_139]),
+        ("retail.csv", "CustomerID", "StockCode", 323, range(1_500, 2_016)),
+        ("retail.xlsx", "CustomerID", "StockCode", 1_259, range(2_500, 2_986)),
+    ],
+)
+def test_untidy_files_read_with_their_columns_named(data_root, name, user, item, users, items):
+    data = rj.read(f"{data_root}/untidy/{name}", user=user, item=item)
+    assert data.num_users == users and data.num_items in items
+
+
+def test_timely_beats_a_shops_rules_with_whole_baskets_held_out(data_root):
+    data = rj.read(f"{data_root}/online-retail/online_retail.csv.gz", context="InvoiceNo")
+    survey = rj.survey(data, ["timely"], minutes=30)
+    assert not set(survey.parts.train.context["InvoiceNo"]) & set(
+        survey.parts.test.context["InvoiceNo"]
+    )
+    assert [survey.winner(view) for view in survey.views] == ["timely", "timely"]

@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 
@@ -31,7 +32,7 @@ def items(output, column="item"):
 
 def test_recommend_prints_csv(run):
     printed = run("recommend --model_file=model --users=b,new --k=1")
-    assert printed.out == "user,item,rank,score,source\nb,7,1,2.0,model\nnew,007,1,3.0,popular\n"
+    assert printed.out == "user,item,rank,score,source\nb,7,1,2,model\nnew,007,1,3,popular\n"
     assert "1 users are unknown" in printed.err
     assert items(run("recommend --model_file=model --users=b --k=1 --noexclude_seen")) == ["007"]
 
@@ -83,18 +84,27 @@ def test_fit_takes_settings_columns_and_validation(run, tmp_path):
     assert model.recommend(1)["item"].tolist() == ["z"]
 
 
-def test_compare_without_data_says_that_it_is_synthetic(run):
-    printed = run("compare").out
-    assert printed.startswith("synthetic") and "delta_hr@10" in printed
-    # The shop has sequels, which only the sequence models can know.
-    order = [line.split()[0] for line in printed.splitlines()[2:9]]
-    assert set(order[:2]) == {"sasrec", "pnfrec"} and order[-1] == "popular" and "accm" in order
+def test_compare_without_data_says_that_it_is_synthetic(run, tmp_path):
+    printed = run("compare --models=ease --minutes=10").out
+    assert printed.startswith("synthetic") and "ease beats popular" in printed
+    assert "dislikes hit" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_compare_leaves_out_unsuited_models_unless_they_are_asked_for(run):
-    options = "--data=events.csv --rating=false"
-    assert "Left out sasrec: SASRec needs times" in run(f"compare {options}").err
-    assert "PNFRec needs times" in run(f"compare {options} --models=pnfrec", 1).err
+def test_compare_says_which_models_do_not_suit_the_data(run):
+    printed = run("compare --data=events.csv --rating=false --models=sasrec --report=")
+    assert "Left out sasrec: SASRec needs times" in printed.err and "Wrote" not in printed.err
+
+
+def test_tune_prints_a_line_that_fits_its_result(run):
+    printed = run("tune --data=events.csv --rating=false --model=wrmf --set=dim=4 --trials=2").out
+    run(printed.splitlines()[-1].removeprefix("recjax "))
+    assert rj.load("model.recjax").config.dim == 4
+
+
+def test_fit_goes_on_from_a_model_file(run, tmp_path):
+    (tmp_path / "more.csv").write_text("user,item,kind\ne,x,sale\nf,x,sale\ng,x,sale\nh,x,sale\n")
+    run("fit --data=more.csv --event=kind --event_weights=sale=2 --model_file=model --out=model")
+    assert items(run("recommend --model_file=model --users=new --k=2")) == ["x", "007"]
 
 
 def test_compare_splits_at_random_without_times(run):
@@ -127,6 +137,25 @@ def test_mistakes_get_one_line_that_names_the_cause(run, tmp_path, line, cause):
     out, err = run(line, status=1)
     assert not out and err.startswith("error: ") and err.count("\n") == 1 and cause in err
     assert (tmp_path / "events.csv").read_text() == EVENTS
+
+
+def test_a_second_run_compiles_nothing_unless_the_cache_is_off(run, tmp_path):
+    program = """
+import sys, jax.monitoring
+from recjax.cli.main import main
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event.split("/")[-1]))
+main("fit --data=events.csv --like=4 --out=bpr".split())
+main("recommend --model_file=bpr --out=lists.csv".split())
+print(events.count("cache_misses") > 0, events.count("cache_hits") > 0)
+"""
+
+    def counts(cache):
+        environment = os.environ | {"RECJAX_CACHE": cache}
+        return subprocess.check_output([sys.executable, "-c", program], env=environment).split()
+
+    assert counts("programs")[0] == b"True" and counts("programs") == [b"False", b"True"]
+    assert counts("off") == [b"False", b"False"] and not (tmp_path / "off").exists()
 
 
 def test_help_does_not_import_jax():

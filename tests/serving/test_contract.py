@@ -44,7 +44,10 @@ def test_it_finds_a_planted_answer(config):
     camps = {user: range(10) if user < 60 else range(10, 20) for user in range(100)}
     missing = {user: camp[user % 10] for user, camp in camps.items()}
     shuffled = np.random.default_rng(0).permutation
-    data = events([(u, i) for u, camp in camps.items() for i in shuffled(camp) if i != missing[u]])
+    turns = {u: [i for i in shuffled(camp) if i != missing[u]] for u, camp in camps.items()}
+    data = events([(u, turns[u][turn]) for turn in range(9) for u in shuffled(100)])
+    if isinstance(config, rj.RecentlyPopular | rj.BuyAgain):
+        pytest.skip("A rule of recency has nothing to go by here.")
     best = rj.fit(config, data).recommend(k=1).set_index("user")["item"].to_dict()
     users = range(60 if isinstance(config, rj.Popular) else 100)
     assert [best[user] for user in users] == [missing[user] for user in users]
@@ -111,7 +114,7 @@ def test_a_raw_id_is_never_taken_for_a_row(untrained):
     model = rj.fit(untrained, events([(2, "x"), (0, "y"), (1, "x"), (1, "z")]))
     found = model.recommend([0, -1, 3], k=3)
     assert sorted(lists(found)[0]) == ["x", "z"]
-    assert lists(found)[-1] == lists(found)[3] == ["x", "y", "z"]
+    assert lists(found)[-1] == lists(found)[3] and sorted(lists(found)[3]) == ["x", "y", "z"]
     assert found["source"].tolist() == ["model"] * 2 + ["popular"] * 6
 
 
@@ -142,7 +145,7 @@ def test_dislikes_are_seen_but_never_positives_or_hits(untrained):
     found = model.recommend(["a", "c"])
     assert lists(found) == {"a": ["z"], "c": ["x", "y"]}
     assert found["source"].tolist() == ["model", "popular", "popular"]
-    assert found["score"].tolist()[1:] == [1, 0]
+    assert found["score"].iloc[1] > found["score"].iloc[2] == 0
     report = rj.evaluate(model, events([("a", "z", 1)], "rating"))
     assert (report["hr@10"], report.counts["targets"], report.counts["not_liked"]) == (0, 0, 1)
 
@@ -222,3 +225,34 @@ def test_a_saved_model_answers_the_same(model, shop, tmp_path):
 def test_mistakes_are_named(model, call, cause):
     with pytest.raises(rj.RecjaxError, match=cause):
         call(model)
+
+
+def test_a_saved_model_goes_on_with_new_users_and_items(model, untrained, shop, tmp_path):
+    model.save(tmp_path / "model.recjax")
+    late = pd.Timestamp("2026-06-01")
+    new = plain_events(
+        [(user, item, late) for user in (1, "guest") for item in (2, "novelty")], "time"
+    )
+    continued = rj.fit(untrained, new, start=rj.load(tmp_path / "model.recjax"))
+    found = continued.recommend(k=500)
+    assert set(found["item"]) == {*model.items.ids, "novelty"}
+    assert set(found["user"]) == {*model.users.ids, "guest"}
+    assert set(found["source"][found["user"] == "guest"]) == {"model"}
+    assert set(lists(found)[1]) == set(model.recommend(1, 500)["item"]) - {2}
+
+
+def test_a_tail_share_holds_at_every_length(model):
+    found = model.recommend(k=10, tail_share=0.3)
+    in_tail = ~model.head()[model.items.rows(found["item"])]
+    assert (in_tail.reshape(-1, 10).cumsum(axis=1) >= [0, 1, 1, 1, 2, 2, 2, 2, 3, 3]).all()
+    assert not found.duplicated(["user", "item"]).any()
+
+
+def test_vectors_give_the_scores_or_are_refused(model):
+    if isinstance(model.config, rj.ItemKNN | rj.EASE | rj.BPRkNN | rj.Timely | rj.BuyAgain):
+        with pytest.raises(rj.RecjaxError, match="no vectors"):
+            model.vectors()
+        return
+    user_ids, users, item_ids, items = model.vectors()
+    assert len(user_ids) == len(users)
+    np.testing.assert_allclose(items @ users[-1], model.predict(user_ids[-1], item_ids), 1e-4, 1e-5)

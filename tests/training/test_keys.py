@@ -1,7 +1,10 @@
 import jax
 import numpy as np
 import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
 
+from recjax.indexing import below
 from recjax.training.keys import GENERATOR
 
 KEY = jax.random.key(0, impl=GENERATOR)
@@ -30,3 +33,8 @@ def test_derived_keys_give_unrelated_streams():
 def test_other_distributions_work():
     assert abs(jax.random.bernoulli(KEY, 0.1, (100_000,)).mean() - 0.1) < 0.004
     assert sorted(jax.random.permutation(KEY, 50).tolist()) == list(range(50))
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 2**31 - 1))
+def test_an_index_is_the_upper_word_of_the_product(bits, bound):
+    assert below(np.uint32(bits), bound) == bits * bound >> 32

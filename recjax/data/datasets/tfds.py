@@ -127,7 +127,7 @@ def _records(builder: Any, split: str) -> Iterator[bytes]:
 
 def _columns(builder: Any, split: str) -> pa.Table:
     """Every field of text or numbers. Parsing the records here is ten times as fast as decoding."""
-    from tensorflow_datasets.proto.tf_example_pb2 import Example
+    from tensorflow_datasets.proto.tf_example_generated_pb2 import Example
 
     fields = dict(_fields(builder.info.features.get_serialized_info()))
     cells: dict[str, list[Any]] = {name: [] for name in fields}
@@ -143,7 +143,7 @@ def _columns(builder: Any, split: str) -> pa.Table:
         if lists.type.value_type == pa.binary():
             texts = [[cell.decode(errors="replace") for cell in cells] for cells in column]
             lists = pa.array(texts)
-        names = getattr(builder.info.features.get(name), "names", None)
+        names = getattr(dict(builder.info.features.items()).get(name), "names", None)
         if names and lists.type.value_type == pa.int64():
             labels = pa.array(names).take(pc.if_else(pc.less(lists.values, 0), None, lists.values))
             lists = pa.ListArray.from_arrays(lists.offsets, labels)

@@ -31,7 +31,12 @@ class Content:
     @property
     def usable(self) -> np.ndarray:
         """Which ids have a trained vector, or a feature value that the encoder knows."""
-        return (self.trained >= 0) | (np.diff(self.matrix.indptr) > 0)
+        return (self.trained >= 0) | self.described
+
+    @property
+    def described(self) -> np.ndarray:
+        """Which ids have such a value."""
+        return np.diff(self.matrix.indptr) > 0
 
     def trained_on(self, rows: np.ndarray) -> "Content":
         """With an id vector for these rows alone."""

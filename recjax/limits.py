@@ -1,0 +1,38 @@
+"""Refusing a job that is too large, before it takes the memory."""
+
+import contextlib
+from pathlib import Path
+
+import psutil
+
+from recjax.errors import UnsuitedDataError
+
+MOST_EVENTS = 2**31 - 2**20
+"""A device addresses events, and so ids, with 32 bits."""
+
+
+def memory() -> int:
+    """The bytes of this machine's memory, or the limit of its container if that is lower."""
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def check_memory(needed: float, what: str, advice: str) -> None:
+    """Refuses `what` if it takes at least `needed` bytes and the machine has fewer."""
+    if needed > 2**28 and needed > memory():
+        raise UnsuitedDataError(
+            f"{what} would take at least {needed / 2**30:,.1f} GiB, and this machine has "
+            f"{memory() / 2**30:,.1f}. {advice}"
+        )
+
+
+def check_events(count: int, name: str) -> None:
+    if count > MOST_EVENTS:
+        raise UnsuitedDataError(f"{name} has {count:,} rows, and the limit is {MOST_EVENTS:,}.")
+
+
+def check_tables(numbers: int) -> None:
+    """Refuses tables that memory cannot hold twice, as the start and the end of a fit do."""
+    check_memory(8 * numbers, "The model's tables", "Lower dim, or keep fewer users and items.")
