@@ -59,7 +59,7 @@ class Study:
         def work() -> dict[str, float]:
             train, test = rj.split.random(self.parts[0], seed=1) if tuning else self.parts
             paper = {"init": "random", "optimizer": "sgd", "per_user": 1, "activity": 1, **settings}
-            drawn = _RANKED[sampler](paper.pop("mean_rank")) if sampler in _RANKED else sampler
+            drawn: Any = _RANKED[sampler](paper.pop("mean_rank")) if sampler in _RANKED else sampler
             try:
                 model = self.results.fit(
                     _MODELS[self.model](sampler=drawn, **paper), train, watch=_nothing

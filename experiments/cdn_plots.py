@@ -4,6 +4,7 @@ import matplotlib.figure
 import numpy as np
 
 import recjax as rj
+from recjax.models.interface import cosine_vectors
 
 _GENRES = 6
 
@@ -31,7 +32,7 @@ def tail_items(
     tail = ~rj.long_tail.head(model.popularity[: train.num_items], head)
     single = genres[tail & ~genres.str.contains("|", regex=False)]
     single = single[single.isin(single.value_counts().index[:_GENRES])]
-    vectors = model.config.neighbour_vectors(model.params).items[model.items.rows(single.index)]
+    vectors = cosine_vectors(model.vectors().items).items[model.items.rows(single.index)]
     vectors -= vectors.mean(axis=0)
     points = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:2].T
     figure = matplotlib.figure.Figure((6.5, 4.5), layout="constrained")

@@ -19,7 +19,9 @@ def cache_programs() -> None:
     cache. `RECJAX_CACHE` names another, or with `off` none. A cache that JAX has already is kept.
     """
     chosen = os.environ.get("RECJAX_CACHE")
-    if jax.config.jax_compilation_cache_dir or (chosen is not None and chosen.lower() in _OFF):
+    if jax.config.values["jax_compilation_cache_dir"] or (
+        chosen is not None and chosen.lower() in _OFF
+    ):
         return
     folder = Path(chosen).expanduser() if chosen else files.cache_folder() / "programs"
     try:

@@ -4,7 +4,7 @@ import contextlib
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +15,7 @@ import pyarrow.parquet
 from recjax import files
 from recjax.errors import RecjaxError
 
-Lists = pd.DataFrame | Iterable[pd.DataFrame]
+Lists: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 _FORMATS = (".csv", ".tsv", ".txt", ".jsonl", ".parquet")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^-?\d+(\.\d+)?$"

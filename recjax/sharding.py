@@ -14,7 +14,7 @@ AXIS = "devices"
 def mesh(*, local: bool = False) -> Mesh | None:
     """All devices, or those of this host; none inside `jax.default_device`."""
     devices = jax.local_devices() if local else jax.devices()
-    if len(devices) == 1 or jax.config.jax_default_device is not None:
+    if len(devices) == 1 or jax.default_device.value is not None:
         return None
     return Mesh(np.array(devices), (AXIS,))
 

@@ -67,7 +67,7 @@ def peers(name: str, k: int, results: launcher.Results) -> str:
 def samplers(name: str, k: int, results: launcher.Results) -> str:
     """Nanoseconds an update on single triples, once compiled. The samplers take turns."""
     train = _split(name)[0]
-    config = rj.BPR(epochs=41, init="random", optimizer="sgd", per_user=1, activity=1)
+    config = rj.BPR(epochs=41, init="random", optimizer="sgd", per_user=(1, 1), activity=1)
 
     def cost(sampler: str) -> float:
         model = rj.fit(dataclasses.replace(config, sampler=sampler), train)

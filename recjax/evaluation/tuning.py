@@ -201,15 +201,14 @@ def _state(trial: Any) -> str:
 def _study(path: files.PathLike | None, metric: str, seed: int, fingerprint: str) -> Any:
     """A new study, or the one in the file."""
     import optuna
+    from optuna.storages.journal import JournalFileBackend
 
     storage, done = None, 0
     if path is not None:
         target = files.check_writable(path)
         if target.exists() and target.stat().st_size and not _is_journal(target):
             raise RecjaxError(f"{path} is not a study file, and would be changed. Choose another.")
-        storage = optuna.storages.JournalStorage(
-            optuna.storages.journal.JournalFileBackend(str(target))
-        )
+        storage = optuna.storages.JournalStorage(JournalFileBackend(str(target)))
         if set(optuna.get_all_study_names(storage)) - {fingerprint}:
             raise RecjaxError(
                 f"{path} holds another search: its data, model, space, metric or seed differ. "

@@ -16,6 +16,7 @@ _MOST_COMMON = 256
 _MOST_VALUES = 2**27
 _MOST_RARE = 32
 _FEW = 8
+_LEAST_OWNERS = 5
 
 
 @jax.tree_util.register_dataclass
@@ -77,3 +78,13 @@ class Bags:
         scale = (column < size) * jnp.maximum(size.astype(jnp.float32) / max(self.width, 1), 1)
         values = Bag(take_rows(self.values, ids), take(self.weights, place) * scale)
         return Bag(self.common, take(self.rare, place)), values
+
+
+def shared(matrix: sp.csr_array) -> sp.csr_array:
+    """Without the features that few have. Their ids say as much, so their vectors stay zero."""
+    least = min(_LEAST_OWNERS, matrix.shape[0] // 200 + 2)
+    kept = np.bincount(matrix.indices, minlength=matrix.shape[1]) >= least
+    matrix = matrix.copy()
+    matrix.data *= kept[matrix.indices]
+    matrix.eliminate_zeros()
+    return matrix

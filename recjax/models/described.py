@@ -46,10 +46,10 @@ class Described:
 
     def init(self, key: jax.Array) -> dict[str, Any]:
         """The dense weights."""
-        vector, summed = (jnp.zeros((1, size), jnp.float32) for size in (self.dim, 2 * self.dim))
+        vector = jnp.zeros((1, self.dim), jnp.float32)
         keys, dense = jax.random.split(key, 3), {}
         if self.sides.bags:
-            dense["item"] = content_layers(self.dim).init(keys[0], summed)
+            dense["item"] = content_layers(self.dim).init(keys[0], vector)
         if self.gated:
             dense["gate"] = nn.Gate().init(keys[2], jnp.zeros((1, 3), jnp.float32))
         for name, wanted in (("dislike", self.disliked), ("branch", self.rebalanced)):
@@ -116,6 +116,6 @@ def _unravel(tree: Any, rows: jax.Array) -> Any:
     """Rows in the shapes of the arrays of a tree, which lay end to end."""
     parts, layout = jax.tree.flatten(tree)
     pieces = jnp.split(rows, np.cumsum([part.size for part in parts])[:-1])
-    return layout.unflatten(
-        [x.reshape(*part.shape, -1) for x, part in zip(pieces, parts, strict=True)]
+    return jax.tree.unflatten(
+        layout, [x.reshape(*part.shape, -1) for x, part in zip(pieces, parts, strict=True)]
     )

@@ -10,14 +10,12 @@ from recjax.data.features.content import Content
 from recjax.data.training_set import TrainingSet
 from recjax.errors import check_real
 from recjax.models import fold_in
-from recjax.models.bags import Bags
+from recjax.models.bags import Bags, shared
 from recjax.models.bpr import BPR
 from recjax.models.interface import Embedded, Vectors, cosine_vectors
 from recjax.models.machine import Machine, item_side
 from recjax.models.pairwise import Scoring
 from recjax.training import Params
-
-_LEAST_OWNERS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +92,7 @@ class FM(BPR):
         }
         for role, matrix in self._matrices(data).items():
             shapes[f"{role}_features"] = (matrix.shape[1], self.dim + (role == "item"))
-            bags[role] = Bags.of(matrix if role == "context" else _shared(matrix))
+            bags[role] = Bags.of(matrix if role == "context" else shared(matrix))
         if data.situations is not None:
             owners = {"user": data.situations.user, "context": data.situations.context}
         return Machine(bags, jax.device_put(owners), float(self.hidden_share)), shapes
@@ -115,13 +113,3 @@ class FM(BPR):
         items = self.embed(params, "item", data.content("item")).vectors
         dense["fold_in"] = fold_in.regression(data.feedback.likes, params.tables["user_ids"], items)
         return Params(params.tables, dense)
-
-
-def _shared(matrix: sp.csr_array) -> sp.csr_array:
-    """Without the features that few have. Their ids say as much, so their vectors stay zero."""
-    least = min(_LEAST_OWNERS, matrix.shape[0] // 200 + 2)
-    kept = np.bincount(matrix.indices, minlength=matrix.shape[1]) >= least
-    matrix = matrix.copy()
-    matrix.data *= kept[matrix.indices]
-    matrix.eliminate_zeros()
-    return matrix

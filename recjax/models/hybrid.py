@@ -13,7 +13,7 @@ from recjax.data.timeline import Timeline
 from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_real
 from recjax.models import described, hybrid_vectors, priors
-from recjax.models.bags import Bags
+from recjax.models.bags import Bags, shared
 from recjax.models.cdn import frequency_features
 from recjax.models.interface import Embedded, Vectors, cosine_vectors
 from recjax.models.next_item import Embedding, NextItem
@@ -55,7 +55,7 @@ class Hybrid(SASRec):
     gate: bool = True
     cold_share: float = 0.1
     rebalancing: float = 0.0
-    aversion: float = 0.1
+    aversion: float = 0.14
     resemblance: float = 1.0
 
     def __post_init__(self) -> None:
@@ -114,7 +114,11 @@ class Hybrid(SASRec):
         self, data: TrainingSet, streamed: Timeline, dim: int
     ) -> tuple[Embedding, dict[str, tuple[int, int]]]:
         content, counts = self.content(data), data.feedback.item_counts()
-        bags = {"item": Bags.of(content["item"].matrix)} if content["item"].encoder.size else {}
+        bags = (
+            {"item": Bags.of(shared(content["item"].matrix))}
+            if content["item"].encoder.size
+            else {}
+        )
         sides = Sides(bags, {"item": float(self.cold_share)}, None, 0.0)
         disliked, weights = ~streamed.liked[Stream.entries(streamed, streamed.liked)[0]], None
         if self.rebalancing:
@@ -122,10 +126,10 @@ class Hybrid(SASRec):
             weights = (weights * self.rebalancing / np.average(weights, weights=counts)).astype("f")
         gated = bool(self.gate) and "item" in bags
         shapes = {name: (len(counts), dim) for name in ["item_ids", "output"][: 2 - self.tied]}
-        shapes |= {f"{role}_features": (content[role].encoder.size, 2 * dim) for role in bags}
+        shapes |= {f"{role}_features": (content[role].encoder.size, dim) for role in bags}
         shapes |= {"item_frequency": (len(counts), 3)} if gated else {}
-        arrays = jax.device_put((disliked if disliked.any() else None, weights))
-        return described.Described(sides, *arrays, dim, bool(self.tied), gated), shapes
+        marks, weights = jax.device_put((disliked if disliked.any() else None, weights))
+        return described.Described(sides, marks, weights, dim, bool(self.tied), gated), shapes
 
     def _with_priors(
         self, data: TrainingSet, seed: int, params: training.Params
@@ -161,7 +165,7 @@ class Hybrid(SASRec):
         (tables, dense), rng = super()._start(data, objective, seed), np.random.default_rng(seed)
         embedding = cast(described.Described, objective.embedding)
         for role in embedding.sides.bags:
-            shape = (data.content(role).encoder.size, 2 * objective.dim)
+            shape = (data.content(role).encoder.size, objective.dim)
             tables[f"{role}_features"] = embedding.sides.feature_table(role, shape, rng)
         if embedding.gated:
             tables["item_frequency"] = frequency_features(data.feedback.item_counts(), _HEAD)

@@ -28,9 +28,8 @@ from recjax.models.sides import content_vectors
 from recjax.training import Params
 
 _FADING = 0.6
-_AVERSION_FADING = 0.3
+_AVERSION_FADING = 0.2
 _LATEST = 12
-X = {}
 
 
 def towered(params: Params, content: Content) -> tuple[np.ndarray, np.ndarray]:
@@ -117,19 +116,8 @@ def queries(
         return sp.csr_array((weights, (owner, columns)), (len(sizes), len(rows)), "f") @ vectors
 
     recent, counted = later < _LATEST, "user_prior" in params.tables
-    vectors = table[rows, dim : 2 * dim]
-    if X.get("read"):
-        vectors = table[rows, :dim]
-    if X.get("c"):
-        vectors = vectors - table[:, dim : 2 * dim].mean(0)
-    if X.get("w"):
-        T = table[:, dim : 2 * dim]
-        C = np.cov(T.T)
-        vectors = vectors @ np.linalg.inv(C + X["w"] * np.trace(C) / dim * np.eye(dim)).astype("f")
-    away = summed(
-        aversion * (disliked & recent) * X.get("f", _AVERSION_FADING) ** later,
-        cosine_vectors(vectors).items,
-    )
+    directions = cosine_vectors(table[rows, dim : 2 * dim]).items
+    away = summed(aversion * (disliked & recent) * _AVERSION_FADING**later, directions)
     last, mean = (x - away * np.linalg.norm(x, axis=1, keepdims=True) for x in (last, mean))
     parts = [last, np.zeros((len(sizes), int(counted)))]
     if "item_prior" in params.tables:

@@ -85,7 +85,7 @@ class Sides:
 
 
 def content_layers(dim: int) -> nn.Layers:
-    """From a feature embedding of twice `dim` to a content vector."""
+    """From a feature embedding to a content vector."""
     return nn.Layers((dim,), gain=0.1)
 
 

@@ -71,7 +71,9 @@ class Checkpoints:
         """The pytree of the latest checkpoint, in the shapes and on the devices of `like`."""
         found = self._restored(state=self._args.StandardRestore(_numbered(like)))["state"]
         leaves, layout = jax.tree.flatten(like)
-        return layout.unflatten([found.get(str(n), leaf) for n, leaf in enumerate(leaves)])
+        return jax.tree.unflatten(
+            layout, [found.get(str(n), leaf) for n, leaf in enumerate(leaves)]
+        )
 
     def _restored(self, **items: Any) -> Any:
         try:

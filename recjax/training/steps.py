@@ -205,7 +205,9 @@ def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
         )
 
     padded = {
-        name: table.update(shape=(sharding.padded_rows(mesh, len(table)), *table.shape[1:]))
+        name: jax.ShapeDtypeStruct(
+            (sharding.padded_rows(mesh, len(table)), *table.shape[1:]), table.dtype
+        )
         for name, table in shapes.tables.items()
     }
     state = jax.eval_shape(learner.init, Params(padded, shapes.dense))

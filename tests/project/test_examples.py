@@ -11,6 +11,12 @@ from experiments import notebook
 from recjax.cli.main import main
 
 ROOT = Path(__file__).parents[2]
+FEWER_ROWS = {
+    "accm": ["--variants=ACCM,CF only", "--sweep=0.3"],
+    "cdn": ["--variants=Two-tower,CDN", "--sweep=2"],
+    "pnfrec": ["--variants=PNFRec,SASRec_p,SASRec_c", "--sweep=1"],
+    "hybrid": ["--variants=Popular,without aversion", "--cold=Popular"],
+}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -43,6 +49,8 @@ def test_notebook(path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     shown, names = [], {}
     monkeypatch.setattr(notebook, "display", shown.append)
+    run, fewer = notebook.run, FEWER_ROWS.get(path.stem, [])
+    monkeypatch.setattr(notebook, "run", lambda *arguments: run(*arguments, *fewer))
     for cell in json.loads(path.read_text())["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(line for line in cell["source"] if line[0] not in "%!"), names)

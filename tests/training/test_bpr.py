@@ -162,14 +162,10 @@ def test_a_step_needs_no_memory_that_grows_with_the_tables(shop):
 @pytest.mark.parametrize("optimizer", ["adagrad", "sgd", optax.adam(0.1)])
 def test_every_training_step_lowers_for_accelerators(shop, platform, sampler, optimizer):
     learner, shapes, plan = rj.BPR(sampler=sampler, optimizer=optimizer).setup(TrainingSet(shop[0]))
-
-    def program(state):
-        seed, blocks = jnp.zeros(2, jnp.uint32), jnp.array([0, 2, 2])
-        sampler_state = steps.refresh(learner.objective, state.params)
-        return steps.run_blocks(learner, state, sampler_state, seed, blocks, steps=plan.steps)
-
-    export = jax.export.export(jax.jit(program), platforms=[platform])
-    module = export(jax.eval_shape(learner.init, shapes)).mlir_module()
+    programs = steps.trace(learner, shapes, plan.steps)
+    module = "".join(
+        program.lower(lowering_platforms=(platform,)).as_text() for program in programs
+    )
     assert "stablehlo.scatter" in module and "callback" not in module
 
 
