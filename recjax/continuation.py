@@ -9,7 +9,7 @@ import numpy as np
 from recjax import newcomers, updates
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions
-from recjax.data.joining import joined
+from recjax.data.joining import joined, without
 from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError
 from recjax.models import Model
@@ -24,9 +24,16 @@ class Continuation:
     Attributes:
         config: The settings, with the sizes that `start` left to its data.
         data: The events of `start` and the new ones, with features encoded as it reads them.
+            Any that are in the validation events are left out.
     """
 
-    def __init__(self, start: Recommender, config: Model, events: Interactions) -> None:
+    def __init__(
+        self,
+        start: Recommender,
+        config: Model,
+        events: Interactions,
+        validation: Interactions | None,
+    ) -> None:
         if not isinstance(start, Recommender):
             raise RecjaxError(f"start takes the result of rj.fit or rj.load, not {start!r}.")
         if type(config) is not type(start.config):
@@ -38,6 +45,8 @@ class Continuation:
         self._start = start = newcomers.met(start, events)
         self.config = config.continued(start.params) if hasattr(config, "continued") else config
         log, known = joined([*start.log, events]), dict(start.content)
+        if validation is not None:
+            log = without(log, validation)
         if "context" not in known:
             log = dataclasses.replace(log, context=None)
         self._rows = {role: start.ids(role).rows(log.ids(role).ids) for role in ROLES}

@@ -60,6 +60,8 @@ def fit(
     """
     check_config(config)
     check_events("train", train)
+    if validation is not None:
+        check_events("validation", validation)
     check_whole("seed", seed, least=0)
     check_whole("checks", checks, least=1)
     if seconds is not None:
@@ -72,12 +74,9 @@ def fit(
     monitor = Monitor(None, type(config).__name__, progress, checks, deadline)
     data, earlier = TrainingSet(train), None
     if start is not None:
-        earlier = Continuation(start, config, train)
-        config, data, monitor = (
-            earlier.config,
-            earlier.data,
-            dataclasses.replace(monitor, warm=earlier.warm),
-        )
+        earlier = Continuation(start, config, train, validation)
+        config, data = earlier.config, earlier.data
+        monitor = dataclasses.replace(monitor, warm=earlier.warm)
     model = _unweighted(config, data)
     model = earlier.with_described(model) if earlier else newcomers.met(model, train)
     validate = None if validation is None else _validator(model, validation, seed)
@@ -150,7 +149,6 @@ def _weighted(model: Recommender, params: Params) -> Recommender:
 
 def _validator(model: Recommender, events: Interactions, seed: int) -> Callable[[Params], float]:
     """Scores weights on the users for whom they matter; on a sample where there are very many."""
-    check_events("validation", events)
     updates.check_readable(model, events)
     model = newcomers.met(model, events)
     if getattr(model.config, "predicts_ratings", False):

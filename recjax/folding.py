@@ -4,10 +4,11 @@ import dataclasses
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from recjax.data.histories import Histories
-from recjax.data.timeline import Timeline
+from recjax.data.timeline import Timeline, comparable
 from recjax.models.interface import CountingModel, FoldInModel
 from recjax.queries import Queries
 from recjax.training import Params
@@ -26,7 +27,7 @@ def asking(
 ) -> Queries:
     """The queries of `rows[users]`, after their later events before `cuts`."""
     before = _likes(model, rows)
-    histories = Histories.of(before, _valued(model, later), users, cuts)
+    histories = Histories.of(before, _valued(model, later, rows), users, cuts)
     asked: np.ndarray | Histories
     if "user" in model.params.tables:
         asked, warm = _vectors(model, histories, before, rows, users)
@@ -42,7 +43,7 @@ def joined(model: "Recommender", later: Timeline) -> "Recommender":
     rows, user = np.unique(later.user, return_inverse=True)
     later, users = dataclasses.replace(later, user=user.astype(np.int32)), np.arange(len(rows))
     before = _likes(model, rows)
-    histories = Histories.of(before, _valued(model, later), users, later.span(users)[1])
+    histories = Histories.of(before, _valued(model, later, rows), users, later.span(users)[1])
     source = np.arange(len(model.users))
     source[rows] = len(source) + users
     likes = sp.vstack([model.likes, histories[users]], "csr")[source]
@@ -55,9 +56,21 @@ def joined(model: "Recommender", later: Timeline) -> "Recommender":
     return dataclasses.replace(model, params=params, likes=likes, trained=trained)
 
 
-def _valued(model: "Recommender", later: Timeline) -> Timeline:
-    counting = isinstance(model.config, CountingModel)
-    return dataclasses.replace(later, weight=np.sign(later.weight)) if counting else later
+def _valued(model: "Recommender", later: Timeline, rows: np.ndarray) -> Timeline:
+    """For a model that counts events: each weighs 1, and nothing if the model has it already."""
+    if not isinstance(model.config, CountingModel):
+        return later
+    weight, keys = np.sign(later.weight), [rows[later.user], later.item, later.time]
+    for log in model.log:
+        if log.time is not None and len(later) and len(log) and comparable(log, later):
+            near = np.flatnonzero(log.time >= later.time.min())
+            if len(near):
+                user, item = (model.ids(role).rows(log.ids(role).ids) for role in ("user", "item"))
+                had = pd.MultiIndex.from_arrays(
+                    [user[log.user[near]], item[log.item[near]], log.time[near]]
+                )
+                weight = weight * ~pd.MultiIndex.from_arrays(keys).isin(had)
+    return dataclasses.replace(later, weight=weight)
 
 
 def _likes(model: "Recommender", rows: np.ndarray) -> sp.csr_array:

@@ -109,9 +109,8 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
         columns = {name: arrays[f"timeline/{name}"] for name in COLUMNS}
         timeline = Timeline(**columns, clock=str(arrays["timeline/clock"]))
     settings = {setting: _decoded(value) for setting, value in header["config"].items()}
-    rule = header["rule"] and LikeRule(**header["rule"])
     return {
-        "log": (_log(log, users, rule),) if (log := _nested(arrays, "log")) else (),
+        "log": (_log(log, users),) if (log := _nested(arrays, "log")) else (),
         "config": MODELS[header["model"]](**settings),
         "params": Params(**params),
         "users": users,
@@ -119,7 +118,7 @@ def _fields(arrays: Any, path: files.PathLike) -> dict[str, Any]:
         "seen": seen,
         "trained": arrays["trained"],
         "popularity": arrays["popularity"],
-        "rule": rule,
+        "rule": header["rule"] and LikeRule(**header["rule"]),
         "history": pd.DataFrame(header["history"]),
         "timeline": timeline,
         "likes": _csr(likes, seen.shape) if (likes := _nested(arrays, "likes")) else None,
@@ -136,6 +135,7 @@ def _log_arrays(model: dict[str, Any]) -> dict[str, np.ndarray]:
         "item": log.item.astype(np.min_scalar_type(log.num_items)),
         "items": _id_array(log.items),
         "numbering": _json_bytes(log.numbering),
+        "rule": _json_bytes(log.rule and dataclasses.asdict(log.rule)),
     }
     for name in ("rating", "weight", "time"):
         if (column := getattr(log, name)) is not None:
@@ -153,7 +153,8 @@ def _cell(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def _log(tree: dict[str, np.ndarray], users: Vocabulary, rule: LikeRule | None) -> Interactions:
+def _log(tree: dict[str, np.ndarray], users: Vocabulary) -> Interactions:
+    rule = json.loads(tree["rule"].tobytes())
     columns: dict[str, Any] = {
         name: tree[name].astype(float) for name in ("rating", "weight") if name in tree
     }
@@ -162,7 +163,9 @@ def _log(tree: dict[str, np.ndarray], users: Vocabulary, rule: LikeRule | None) 
         columns["context"] = frame.iloc[tree["context"]].reset_index(drop=True)
     columns |= {"time": tree.get("time"), "numbering": json.loads(tree["numbering"].tobytes())}
     user, item = (tree[role].astype(np.int32) for role in ("user", "item"))
-    return Interactions(users, _vocabulary(tree["items"]), user, item, rule=rule, **columns)
+    return Interactions(
+        users, _vocabulary(tree["items"]), user, item, rule=rule and LikeRule(**rule), **columns
+    )
 
 
 def _id_array(vocabulary: Vocabulary) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from recjax import folding, newcomers
-from recjax.data.interactions import Interactions
+from recjax.data.interactions import BY_TYPE, Interactions
 from recjax.data.timeline import Timeline, check_ordered, ranges
 from recjax.models import SequenceModel
 from recjax.queries import Queries, seen_on_device
@@ -29,15 +29,13 @@ def joined(model: "Recommender", events: Interactions) -> "Recommender":
     later = _timeline(model, events, user_rows)
     known = later.item >= 0
     added = sp.coo_array((known[known], (later.user[known], later.item[known])), model.seen.shape)
-    model = dataclasses.replace(
-        model, seen=model.seen + added.tocsr(), log=model.log and (*model.log, events)
-    )
+    model = dataclasses.replace(model, seen=model.seen + added.tocsr())
     if model.likes is not None:
-        return folding.joined(model, later)
-    if model.timeline is None:
-        return model
-    timeline = model.timeline.merged(later.take(known))[0]
-    return encoded(dataclasses.replace(model, timeline=timeline), np.unique(user_rows))
+        model = folding.joined(model, later)
+    elif model.timeline is not None:
+        timeline = model.timeline.merged(later.take(known))[0]
+        model = encoded(dataclasses.replace(model, timeline=timeline), np.unique(user_rows))
+    return dataclasses.replace(model, log=model.log and (*model.log, events))
 
 
 def encoded(model: "Recommender", users: np.ndarray) -> "Recommender":
@@ -115,7 +113,11 @@ def check_readable(model: "Recommender", events: Interactions) -> None:
 def _timeline(model: "Recommender", events: Interactions, user_rows: np.ndarray) -> Timeline:
     """The events in the model's terms. To one that was fitted without ratings, all are likes."""
     check_readable(model, events)
-    liked = events.liked(model.rule) if model.rule else np.ones(len(events), bool)
+    liked = (
+        events.liked(model.rule)
+        if model.rule or events.rule == BY_TYPE
+        else np.ones(len(events), bool)
+    )
     items = events.item_rows_in(model.items)[events.item]
     return Timeline.of(events, user_rows[events.user], items, liked)
 

@@ -78,7 +78,7 @@ def tune(flags: FlagValues) -> None:
         minutes=minutes,
         trials=flags.trials,
         metric=flags.metric,
-        exclude_seen=flags.exclude_seen,
+        exclude_seen=flags.exclude_seen if flags["exclude_seen"].present else None,
         space={
             name: ends for name, ends in getattr(config, "SPACE", {}).items() if name not in fixed
         },

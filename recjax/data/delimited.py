@@ -73,17 +73,22 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
                 {str(place): "VARCHAR" for place in range(width)},
             ],
         ).to_arrow_table()
-    if quote and has_quotes and separator in "\t|":
-        _refuse_stray_quotes(table, separator, path)
+    if quote and has_quotes:
+        usual = statistics.mode(line.count(separator) for line in sample)
+        _refuse_stray_quotes(table, separator, usual, path)
     return table.select(
         [name for name in table.column_names if table[name].null_count < len(table)]
     )
 
 
-def _refuse_stray_quotes(table: pa.Table, separator: str, path: Path) -> None:
-    """Such files are often written without quoting, so a title's quote can swallow whole rows."""
+def _refuse_stray_quotes(table: pa.Table, separator: str, usual: int, path: Path) -> None:
+    """In a file that was written without quoting, a title's quote can swallow whole rows."""
+    mark = f"[{separator}]" if separator in "\t|,; " else re.escape(separator)
+    # Text may well hold commas and line breaks, but not line after line that looks like a row.
+    row = rf"\n[\w-]+({mark}[^\s,;][^\n,;]*){{{min(max(usual, 1), 100)}}}"
+    pattern = rf"\n.*{mark}" if separator in "\t|" else rf"^[^\n]*({row}){{2,}}$"
     for column in table.columns:
-        swallowed = pc.match_substring_regex(column, f"\n.*[{separator}]")
+        swallowed = pc.match_substring_regex(column, pattern)
         if pc.any(swallowed).as_py():
             row = pc.index(swallowed, True).as_py() + 1
             raise RecjaxError(f"{path}, row {row}: a quote opens that its line does not close.")

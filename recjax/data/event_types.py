@@ -17,11 +17,13 @@ Meanings = Mapping[Any, float | str]
 _USUAL = {
     name: meaning
     for meaning, names in {
-        1: "view pageview productview viewitem click play listen watch read",
-        3: "cart addtocart addcart basket addtobasket wishlist favorite favourite like save share",
-        5: "purchase buy order transaction",
-        -5: "return refund",
-        "dislike": "skip dislike hide thumbsdown notinterested",
+        1: "view pageview productview viewitem click play listen watch read "
+        "viewed clicked played listened watched",
+        3: "cart addtocart addcart basket addtobasket wishlist favorite favourite like save share "
+        "addedtocart liked saved shared",
+        5: "purchase buy order transaction purchased bought ordered",
+        -5: "return refund returned refunded",
+        "dislike": "skip dislike hide thumbsdown notinterested skipped disliked hidden",
         "ignore": "impression removefromcart",
     }.items()
     for name in names.split()

@@ -40,8 +40,17 @@ class LikeRule:
                 )
         return cls(like, unrated)
 
+    @property
+    def a_dislike(self) -> float:
+        """A rating that is one."""
+        return self.like - (2 if self.like - 1 == self.unrated else 1)
+
     def liked(self, ratings: np.ndarray) -> np.ndarray:
         return (ratings >= self.like) | np.isnan(ratings) | (ratings == self.unrated)
+
+
+BY_TYPE = LikeRule(1.0, 1.0)
+"""The rule of ratings that only mark disliked event types, by 0. No other replaces it."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +121,7 @@ class Interactions:
 
     def liked(self, rule: LikeRule | None = None) -> np.ndarray:
         """Which events are likes under `rule`, by default the data's own."""
-        rule = rule or self.rule
+        rule = self.rule if rule is None or self.rule == BY_TYPE else rule
         if self.rating is None or rule is None:
             return np.ones(len(self), bool)
         return rule.liked(self.rating)
@@ -120,7 +129,7 @@ class Interactions:
     def rated(self, rule: LikeRule | None = None) -> np.ndarray:
         """Which events have a rating under `rule`, by default the data's own."""
         rule = rule or self.rule
-        if self.rating is None:
+        if self.rating is None or self.rule == BY_TYPE:
             return np.zeros(len(self), bool)
         return ~np.isnan(self.rating) & (self.rating != (rule and rule.unrated))
 
@@ -192,7 +201,9 @@ class Interactions:
         lines = [
             f"{self.name}: {len(self):,} events, {self.num_users:,} users, {self.num_items:,} items"
         ]
-        if self.rule is not None:
+        if self.rule == BY_TYPE:
+            lines.append(f"{len(self) - self.liked().sum():,} events are dislikes by their type.")
+        elif self.rule is not None:
             likes = int(self.liked().sum())
             lines.append(
                 f"Ratings of {self.rule.like:g} or more are likes: "

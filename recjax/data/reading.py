@@ -15,7 +15,7 @@ from recjax.data.columns import Column
 from recjax.data.features.fields import chosen_types, infer
 from recjax.data.features.tables import read_features
 from recjax.data.ids import Vocabulary
-from recjax.data.interactions import Interactions, LikeRule
+from recjax.data.interactions import BY_TYPE, Interactions, LikeRule
 from recjax.errors import RecjaxError, unknown_name
 
 
@@ -85,6 +85,11 @@ def read(
         columns.cells(table, place)
     roles = (f"{role}={frame.columns[place]!r}" for role in places for place in places[role])
     notes = [f"Columns: {', '.join(roles)}."]
+    for place in columns.usual_places(table, "event", [p for role in places for p in places[role]]):
+        if event is None:
+            notes.append(
+                f"{frame.columns[place]!r} has no usual event type. To use it, pass event=."
+            )
     if table.above_header:
         notes.append(f"Left out {table.above_header:,} rows above the header.")
 
@@ -119,7 +124,7 @@ def read(
         if missing := int(np.isnan(weights).sum()):
             notes.append(f"{missing:,} events read have no weight, and count as 1.")
     if judged is not None:
-        fields |= _typed(judged, fields, like if isinstance(like, LikeRule) else LikeRule(1.0))
+        fields |= _typed(judged, fields)
     if places["time"]:
         parts = [frame.iloc[:, place] for place in places["time"]]
         fields["time"] = times.read(parts, table.name, time_format, notes.append)
@@ -151,16 +156,19 @@ def read(
     return dataclasses.replace(events, name=name, notes=tuple(notes), **fields)
 
 
-def _typed(judged: event_types.Judged, fields: dict[str, Any], rule: LikeRule) -> dict[str, Any]:
+def _typed(judged: event_types.Judged, fields: dict[str, Any]) -> dict[str, Any]:
     """The weights, and the ratings in which disliked types are below the threshold."""
     weight, disliked = judged.weight[judged.kept], judged.disliked[judged.kept]
-    own = fields.get("weight", 1.0)
+    own = fields.get("weight", np.ones(1))
+    own = np.where(own == 0, 1, own)  # as exports have it for a view
     # A refund is a return whether or not its quantity is negative too.
     found: dict[str, Any] = {"weight": weight * np.where(weight < 0, np.abs(own), own)}
     if disliked.any():
-        rule = fields.get("rule", rule)
-        low = rule.like - (2 if rule.like - 1 == rule.unrated else 1)
-        found |= {"rule": rule, "rating": np.where(disliked, low, fields.get("rating", rule.like))}
+        rule = fields.get("rule", BY_TYPE)
+        found |= {
+            "rule": rule,
+            "rating": np.where(disliked, rule.a_dislike, fields.get("rating", rule.like)),
+        }
     return found
 
 

@@ -1,6 +1,7 @@
 """What the cells of a time column mean."""
 
 import contextlib
+import functools
 import re
 import time
 import warnings
@@ -25,7 +26,7 @@ _ZONES = {
     **{"EDT": "-0400", "EST": "-0500", "CDT": "-0500", "CST": "-0600"},
     **{"MDT": "-0600", "MST": "-0700", "PDT": "-0700", "PST": "-0800"},
 }
-_REGION = r" [A-Z][a-z]+/[\w/]+$"
+_REGION = r" ([A-Z][a-z]+/[\w/-]+)$"
 _MOST_FORMATS = 8
 
 
@@ -37,10 +38,15 @@ def read(
     A date and a time of day add up. Other columns order the events from the first column to the
     last, and give each event its rank in that order.
     """
-    if len(columns) > 1 and time_format is not None:
+    clocks = [len(columns) > 1 and is_clock(column.head(100)) for column in columns]
+    if any(clocks) and time_format is not None and not re.search("%[HIXT]", time_format):
+        formats = [None if clock else time_format for clock in clocks]
+    elif len(columns) > 1 and time_format is not None:
         joined = columns[0].astype("string").str.cat([c.astype("string") for c in columns[1:]], " ")
-        columns = [joined]
-    parts = [_time(column, source, time_format, note) for column in columns]
+        columns, formats = [joined], [time_format]
+    else:
+        formats = [time_format] * len(columns)
+    parts = [_time(column, source, f, note) for column, f in zip(columns, formats, strict=True)]
     if len(parts) == 1:
         return parts[0]
     if sorted(part.dtype.kind for part in parts) == ["M", "m"]:
@@ -61,6 +67,7 @@ def _time(
     if column.dtype.kind == "M":
         return _naive(pd.to_datetime(column, utc=True))
     if time_format is None:
+        _refuse_packed_dates(column, source)
         if column.dtype.kind in "iu":
             return column.to_numpy(np.int64, copy=True)
         if column.dtype.kind == "f":
@@ -76,13 +83,11 @@ def _time(
             return numbers(column, source)
         if is_clock(texts.head(100)) and is_clock(texts):
             return _since_midnight(texts)[codes]
-        readings = _readings(_tidied(texts))
-    else:
-        try:
-            readings = {time_format: _parsed(texts, time_format)}
-        except ValueError as error:
-            message = f"time_format={time_format!r} is not a valid format: {error}"
-            raise RecjaxError(message) from error
+    regions = pd.Series(dtype=str)
+    if time_format is None and re.search(_REGION, texts.iloc[0]):
+        regions = texts.astype(object).str.extract(_REGION)[0].dropna()
+        texts = texts.str.replace(_REGION, "", regex=True)
+    readings = _given(texts, time_format) if time_format else _readings(_tidied(texts))
     complete = {f: dates for f, dates in readings.items() if dates.notna().all()}
     if not complete:
         best, dates = max(readings.items(), key=lambda reading: reading[1].notna().sum())
@@ -97,7 +102,43 @@ def _time(
             f"of {list(complete)}."
         )
     note(f"Times in {column.name!r} were read as {best}.")
-    return _naive(dates)[codes]
+    moments = _naive(dates)
+    for region, rows in regions.groupby(regions).groups.items():
+        try:
+            # Of an hour that occurs twice, the first is taken.
+            local = pd.DatetimeIndex(moments[rows]).tz_localize(
+                region, ambiguous=np.ones(len(rows), bool), nonexistent="shift_forward"
+            )
+        except (KeyError, ValueError) as error:
+            raise RecjaxError(
+                f"Column {column.name!r} of {source} has an unknown zone, {region!r}."
+            ) from error
+        moments[rows] = _naive(local.tz_convert("UTC"))
+    return moments[codes]
+
+
+def _refuse_packed_dates(column: pd.Series, source: str) -> None:
+    """`31122023` and `12.2023` are numbers, but not in the order of their dates."""
+    day = r"(?:0?[1-9]|[12]\d|3[01])"
+    packed = rf"(?:{day}(?:0[1-9]|[12]\d|3[01])|(?:0?[1-9]|1[0-2])\.)(?:19[7-9]\d|20\d\d)"
+    sample = column.iloc[:: len(column) // 1000 + 1].astype(str)
+    if (
+        sample.str.fullmatch(packed).all()
+        and not sample.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all()
+    ):
+        problem = "looks like a date that ends in its year; pass time_format=, such as %d%m%Y"
+        refuse(np.ones(1, bool), column, source, problem)
+
+
+def _given(texts: pd.Series, time_format: str) -> dict[str, pd.Series]:
+    """The dates under the user's format, or under several that are joined by ` or `."""
+    try:
+        dates, *others = (_parsed(texts, f) for f in time_format.split(" or "))
+        if dates.hasnans:
+            others += [_parsed(_tidied(texts), f) for f in time_format.split(" or ")]
+    except (ValueError, re.error) as error:
+        raise RecjaxError(f"time_format={time_format!r} is not a valid format: {error}") from error
+    return {time_format: functools.reduce(pd.Series.fillna, others, dates)}
 
 
 def _plain(column: pd.Series) -> np.ndarray | None:
@@ -124,9 +165,15 @@ def _tidied(texts: pd.Series) -> pd.Series:
         return texts
     for pattern, replacement in (
         (r"(\d)(st|nd|rd|th)\b", r"\1"),
+        (r"(:\d\d) \(([A-Z]{3,4})\)$", r"\1 \2"),
         (r" ?[(\[].*[)\]]$", ""),
-        (r"(GMT|UTC)([-+]\d\d:?\d\d)", r"\2"),
+        (r"(GMT|UTC)([-+])(\d)\b", r"\1\2 \3"),
+        (r"(GMT|UTC)([-+]) ", r"\1\g<2>0"),
+        (r"(GMT|UTC)([-+]\d\d):?(\d\d)", r"\2\3"),
+        (r"(GMT|UTC)([-+]\d\d)", r"\g<2>00"),
         (r",? at |\x{202f}", " "),
+        (r"(?i)(:\d\d) ?a\.?m\b\.?", r"\1 AM"),
+        (r"(?i)(:\d\d) ?p\.?m\b\.?", r"\1 PM"),
         (r"\bSept\b", "Sep"),
         (r"(:\d\d),(\d)", r"\1.\2"),
         (r"^(\d+)年(\d+)月(\d+)日", r"\1/\2/\3"),
@@ -158,7 +205,9 @@ def _readings(texts: pd.Series) -> dict[str, pd.Series]:
                 for f in _formats(left.iloc[0])
                 if len(orders | {_order(f)} - {""}) < 2 and _parsed(left.head(1), f).notna().all()
             ]
-            if not fits or (not orders and len({_order(f) for f in fits}) > 1):
+            counts = {f: _parsed(left, f).count() for f in fits}
+            fits = [f for f in fits if counts[f] == max(counts.values())]
+            if not fits or len({_order(f) for f in fits}) > 1:
                 break
             used.append(fits[0])
             dates = dates.fillna(_parsed(left, fits[0]))
@@ -178,10 +227,6 @@ def _parsed(texts: pd.Series, time_format: str) -> pd.Series:
 
 def _formats(example: str) -> list[str]:
     """The formats that one time might have. A leading year is always followed by the month."""
-    if re.search(_REGION, example):
-        local = re.sub(_REGION, "", example)
-        iso = guess_datetime_format(local) if re.match(r"\d{4}", local) else None
-        return [f"{f} %Z" for f in (iso, *_formats(local)) if f not in (None, "ISO8601")] or ["%Z"]
     if re.match(r"\d{4}-\d\d-\d\d($|[T ]\d\d:[^aApP]*$)", example):
         return ["ISO8601"]
     with warnings.catch_warnings():
@@ -198,7 +243,15 @@ def _formats(example: str) -> list[str]:
             for first, second in (("%m", "%d"), ("%d", "%m"), ("%d", "%b"), ("%d", "%B"))
             for year in ("%y", "%Y")
         ]
-        days += ["%y-%m-%d", "%Y-%m-%d", "%Y/%m/%d", "%b %d, %Y", "%B %d, %Y"]
+        days += [
+            "%y-%m-%d",
+            "%y/%m/%d",
+            "%y.%m.%d",
+            "%Y-%m-%d",
+            "%Y/%m/%d",
+            "%b %d, %Y",
+            "%B %d, %Y",
+        ]
         clocks = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
         ends = [f"{gap}{c}{zone}" for gap in (" ", ", ") for c in clocks for zone in ("", " %z")]
         others = [day + end for day in days for end in ("", *ends)]

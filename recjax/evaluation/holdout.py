@@ -26,17 +26,21 @@ def held_out(data: Interactions, seed: int) -> Holdout:
     if data.time is not None and data.time.min() < data.time.max():
         train, test = split.by_time(data, _LATEST)
         known = _known_users(train, test)
-        if known.sum() >= max(enough, 0.3 * len(known)):
+        if known.sum() >= max(enough, 0.3 * len(known)) and len(test) < 0.5 * len(data):
             assert test.time is not None
             first = test.time.min()
             since = f", from {first.astype('M8[s]')} on" if data.clock == "dates" else ""
-            return Holdout(train, test, f"the latest tenth of the events{since.replace('T', ' ')}")
+            return Holdout(
+                train,
+                test,
+                f"the latest {len(test) / len(data):.0%} of the events{since.replace('T', ' ')}",
+            )
         train, test = split.leave_last_out(data)
         if _known_users(train, test).sum() >= enough:
             return Holdout(train, test, "what each user did last, as few stay beyond a cut in time")
     train, test = split.random(data, seed=seed)
-    if not test.liked().any():
-        raise RecjaxError(f"{data.name} has too few likes for each user to hold any out.")
+    if not _known_users(train, test).any():
+        raise RecjaxError(f"{data.name} has too few likes for each user and item to hold any out.")
     return Holdout(train, test, "a random fifth of each user's items")
 
 
@@ -49,5 +53,7 @@ def some_users(data: Interactions, share: float, seed: int) -> Interactions:
 
 
 def _known_users(train: Interactions, test: Interactions) -> np.ndarray:
-    """For each user who likes something in `test`, whether `train` has them."""
-    return train.users.rows(test.likes().users.ids) >= 0
+    """For each user who likes something in `test`, whether `train` has them and any such item."""
+    liked = test.likes()
+    reachable = np.bincount(liked.user, (train.items.rows(liked.items.ids) >= 0)[liked.item]) > 0
+    return (train.users.rows(liked.users.ids) >= 0) & reachable

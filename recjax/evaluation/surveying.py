@@ -80,8 +80,11 @@ def survey(
     notes += [f"{test.num_users:,} of the test users were scored."] * (test is not parts.test)
     parts = parts._replace(test=test)
 
-    repeats = _repeated(parts.train, test) >= _FEW_REPEATS
-    views = {NEW: True, ALLOWED: False} if repeats else {NEW: True}
+    repeats = _repeated(parts.train, test)
+    views = {NEW: True} if repeats < 1 else {}
+    views |= {ALLOWED: False} if repeats >= _FEW_REPEATS else {}
+    if exclude_seen and NEW not in views:
+        raise RecjaxError("Every test event is a repeat, so there are no new items to judge.")
     if exclude_seen is not None:
         views = {NEW if exclude_seen else ALLOWED: exclude_seen}
     rules = [
@@ -115,7 +118,7 @@ def survey(
             tell(f"Fitted {name} in {runs[name].seconds:.1f} s.")
             continue
         except TimeoutError:
-            left_out[name] = "There was no time left for it. Raise minutes, or ask for it by name."
+            left_out[name] = "There was no time left for it. Raise minutes, or list fewer models."
         except UnsuitedDataError as error:
             left_out[name] = str(error)
         except Exception as error:  # whatever one model does, the others' results are worth having

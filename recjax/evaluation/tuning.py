@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import numbers
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +18,7 @@ from recjax.evaluation import holdout
 from recjax.evaluation.comparison import lower_wins
 from recjax.evaluation.evaluator import evaluate
 from recjax.fitting import check_config, fit
-from recjax.models import Model, settings
+from recjax.models import BuyAgain, Model, settings
 from recjax.recommender import Recommender
 
 _CHECKS = 4
@@ -64,7 +65,7 @@ def tune(
     minutes: float = 5.0,
     trials: int = 100,
     metric: str | None = None,
-    exclude_seen: bool = True,
+    exclude_seen: bool | None = None,
     space: settings.Space | None = None,
     study: files.PathLike | None = None,
     seed: int = 0,
@@ -79,7 +80,7 @@ def tune(
         minutes: The time limit. Only the first trial runs on beyond it.
         trials: The most trials, those of an earlier call with this `study` included.
         metric: A metric of `rj.evaluate`; by default `"ndcg@10"`, or `"rmse"` for ratings.
-        exclude_seen: As in `rj.evaluate`.
+        exclude_seen: As in `rj.evaluate`. By default it is on, except for `BuyAgain`.
         space: What to search instead of the model's `SPACE`: by setting, a list of choices or a
             tuple of the two ends of a range.
         study: A file that keeps the trials. A later call with it resumes the search.
@@ -96,6 +97,7 @@ def tune(
     deadline, space = time.perf_counter() + 60 * minutes, _space(config, space)
     metric = metric or ("rmse" if getattr(config, "predicts_ratings", False) else "ndcg@10")
     k = int(length) if (length := metric.partition("@")[2]).isdecimal() else 10
+    exclude_seen = not isinstance(config, BuyAgain) if exclude_seen is None else exclude_seen
     if validation is None:
         train, validation, description = holdout.held_out(train, seed)
         tell(f"Validating on {description}.")
@@ -107,6 +109,8 @@ def tune(
         report = evaluate(model, sample, k, exclude_seen=exclude_seen)
         if metric not in report:
             raise unknown_name("metric", metric, report)
+        if report.counts["masked_repeats"] == report.counts["targets"] and "@" in metric:
+            raise RecjaxError("The validation events have no new like. Pass exclude_seen=False.")
         return report[metric]
 
     def objective(trial: optuna.Trial) -> float:
@@ -122,6 +126,7 @@ def tune(
                 raise optuna.TrialPruned
 
         chosen = {} if first else {name: _suggested(trial, name, space[name]) for name in space}
+        trial.set_user_attr("chosen", chosen)
         candidate = dataclasses.replace(config, **chosen)
         return score(fit(candidate, train, seed=seed, watch=watch, checks=_CHECKS, progress=False))
 
@@ -139,7 +144,7 @@ def tune(
         search.optimize(objective, 1, catch=() if first else (DivergenceError,))
         last = search.trials[-1]
         outcome = f"{metric} {last.value:.4f}" if last.state.name == "COMPLETE" else _state(last)
-        chosen = _rounded(last.params) or "the given settings"
+        chosen = last.user_attrs.get("chosen") or "the given settings"
         tell(f"Trial {last.number + 1}: {outcome} with {chosen}.")
     done = [trial for trial in search.trials if trial.state.is_finished() and trial.params]
     done = [next(trial for trial in search.trials if trial.state.name == "COMPLETE"), *done]
@@ -147,11 +152,11 @@ def tune(
         {
             "state": _state(t),
             "score": math.nan if t.value is None else t.value,
-            **_rounded(t.params),
+            **t.user_attrs.get("chosen", {}),
         }
         for t in done
     ]
-    best = dataclasses.replace(config, **_rounded(search.best_params))
+    best = dataclasses.replace(config, **search.best_trial.user_attrs["chosen"])
     return Tuning(best, search.best_value, metric, pd.DataFrame(rows))
 
 
@@ -186,12 +191,8 @@ def _suggested(trial: Any, name: str, values: Any) -> Any:
         return trial.suggest_categorical(name, values)
     whole = all(isinstance(end, int) for end in values)
     suggest = trial.suggest_int if whole else trial.suggest_float
-    return _rounded({name: suggest(name, *values, log=values[0] > 0)})[name]
-
-
-def _rounded(chosen: dict[str, Any]) -> dict[str, Any]:
-    """To three digits, so that the settings which are shown are those which ran."""
-    return {n: float(f"{v:.3g}") if isinstance(v, float) else v for n, v in chosen.items()}
+    value = suggest(name, *values, log=values[0] > 0)
+    return value if whole else float(f"{value:.3g}")  # short enough to type
 
 
 def _state(trial: Any) -> str:
@@ -208,6 +209,8 @@ def _study(path: files.PathLike | None, metric: str, seed: int, fingerprint: str
         target = files.check_writable(path)
         if target.exists() and target.stat().st_size and not _is_journal(target):
             raise RecjaxError(f"{path} is not a study file, and would be changed. Choose another.")
+        if target.exists():
+            os.truncate(target, target.read_bytes().rfind(b"\n") + 1)  # a line that a kill tore
         storage = optuna.storages.JournalStorage(JournalFileBackend(str(target)))
         if set(optuna.get_all_study_names(storage)) - {fingerprint}:
             raise RecjaxError(

@@ -25,6 +25,7 @@ from recjax.training.keys import GENERATOR
 
 _HEAD = 0.2
 _MOST_USERS = 20_000
+_SHUFFLED_EVENTS = 4_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Hybrid(SASRec):
     """Predicts the next like from likes, dislikes and features, whichever of them the data has.
 
     It is `SASRec`, whose settings it has, with PNFRec's contrastive loss, CDN's gate between id and
-    content, and ACCM's cold sampling. Without times it reads each history in a shuffled order.
+    content, and ACCM's cold sampling. Without times it learns from shuffled histories.
 
     Attributes:
         events: `"all"` reads dislikes too, marked as such; `"likes"` does not.
@@ -107,6 +108,19 @@ class Hybrid(SASRec):
     def _ids(self) -> str:
         return "item_ids"
 
+    def _sequences(self, data: TrainingSet) -> Timeline:
+        timeline = data.sequences
+        if data.events.time is not None:
+            return timeline
+        # Each copy of a history has another order, so that no order can be learnt.
+        copy, event = np.divmod(
+            np.arange(len(timeline) * int(np.clip(_SHUFFLED_EVENTS // len(timeline), 1, 20))),
+            len(timeline),
+        )
+        user = (copy * data.events.num_users + timeline.user[event]).astype(np.int32)
+        order = np.argsort(user + np.random.default_rng(0).random(len(user)))
+        return dataclasses.replace(timeline.take(event[order]), user=user[order])
+
     def _wanted(self, timeline: Timeline) -> np.ndarray:
         return timeline.liked
 
@@ -136,6 +150,8 @@ class Hybrid(SASRec):
     ) -> training.Params:
         """With the tables that serve ids by their features alone."""
         users, items = (self.content(data)[role] for role in ROLES)
+        if params.dense and data.events.time is None:
+            params = params._replace(tables=params.tables | {"unordered": np.ones((1, 1), "f")})
         if not params.dense or not users.encoder.size + items.encoder.size:
             return params
         tables, rng = dict(params.tables), np.random.default_rng(seed)

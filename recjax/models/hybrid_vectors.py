@@ -115,14 +115,19 @@ def queries(
     def summed(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return sp.csr_array((weights, (owner, columns)), (len(sizes), len(rows)), "f") @ vectors
 
-    recent, counted = later < _LATEST, "user_prior" in params.tables
+    counted, recent = "user_prior" in params.tables, later < _LATEST
+    fading, quickly = recent * _FADING**later, recent * _AVERSION_FADING**later
+    if "unordered" in params.tables:
+        # No event is the latest, so all count the same.
+        last, fading = (last + mean) / 2, 1 / np.bincount(owner)[owner]
+        quickly = fading
     directions = cosine_vectors(table[rows, dim : 2 * dim]).items
-    away = summed(aversion * (disliked & recent) * _AVERSION_FADING**later, directions)
+    away = summed(aversion * disliked * quickly, directions)
     last, mean = (x - away * np.linalg.norm(x, axis=1, keepdims=True) for x in (last, mean))
     parts = [last, np.zeros((len(sizes), int(counted)))]
     if "item_prior" in params.tables:
         features = cosine_vectors(table[rows, 2 * dim + counted :][:, : priors.PROJECTED]).items
-        alike = summed(resemblance * np.where(disliked, -1, 1) * recent * _FADING**later, features)
+        alike = summed(resemblance * np.where(disliked, -1, 1) * fading, features)
         likes = np.maximum(np.bincount(owner, ~disliked, len(sizes)), 1)
         parts += [alike, mean, summed(~disliked / likes[owner], features), np.ones((len(sizes), 1))]
     return np.hstack(parts, dtype=np.float32)

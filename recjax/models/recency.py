@@ -31,11 +31,13 @@ def check_half_life(name: str, value: object) -> None:
 
 
 def counts(data: TrainingSet, half_life: float) -> sp.csr_array:
-    """For each like, its events. They halve with each half-life before the user's latest."""
+    """For each like, its events. They halve with each half-life, down to a floor."""
     events, likes = data.events, data.feedback.likes
     latest = np.ones(events.num_users)
     np.minimum.at(latest, events.user, data.ages)
     faded = np.maximum(0.5 ** ((data.ages - latest[events.user]) / half_life), _FAINTEST)
+    # Apart from the rest, so that the floor keeps the order within a history that is long past.
+    faded *= np.maximum(0.5 ** (latest / half_life), _FAINTEST**0.5)[events.user]
     sums = np.bincount(data.like_of_event, faded, likes.nnz + 1)[:-1]
     return sp.csr_array((sums.astype(np.float32), likes.indices, likes.indptr), likes.shape)
 

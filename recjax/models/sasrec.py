@@ -138,15 +138,14 @@ class SASRec:
         self, data: TrainingSet, seed: int = 0
     ) -> tuple[training.Learner, training.Params, training.Plan]:
         """What `training.train` needs, with every default settled by the data."""
-        shape, num_items = data.feedback.seen.shape, data.events.num_items
-        streamed = self._streamed(data.sequences)
-        timeline = data.sequences.take(streamed)
-        wanted = self._wanted(timeline)
-        stream = Stream.of(timeline, shape, wanted)
-        size, sizes = len(stream.user), np.bincount(timeline.user)
-        if wanted is not None:
-            size = max(len(Stream.entries(timeline.take(wanted))[0]), 1)
-        dim = self.dim or self._dim(data, size)
+        sequences, num_items = self._sequences(data), data.events.num_items
+        streamed = self._streamed(sequences)
+        timeline = sequences.take(streamed)
+        wanted, sizes = self._wanted(timeline), np.bincount(timeline.user)
+        stream = Stream.of(timeline, (len(sizes), num_items), wanted)
+        size = len(Stream.entries(timeline if wanted is None else timeline.take(wanted))[0])
+        size = max(size * len(data.sequences) // len(sequences), 1)
+        dim = self.dim or (128 if size >= max(_LARGE, 100 * num_items) else 64)
         usual = np.quantile(sizes[sizes > 1], 0.75)
         length = self.length or (64 if usual > 32 else 32)
         batch_size = self.batch_size or (
@@ -164,7 +163,7 @@ class SASRec:
         if epochs is None:
             epochs = max(min(round(25e6 / size), 20), 4, math.ceil(200 / steps))
         contrast = None
-        if self.beta and (dislikes := Dislikes.of(data.sequences, streamed, length, wanted)):
+        if self.beta and (dislikes := Dislikes.of(sequences, streamed, length, wanted)):
             temperature = self.temperature or (0.1 if self.similarity == "cosine" else 1.0)
             contrast = Contrast(dislikes, float(self.beta), float(temperature), self.similarity)
         pair_loss = _PAIR_LOSSES.get(self.loss or "") if not callable(self.loss) else self.loss
@@ -232,15 +231,16 @@ class SASRec:
     def _encoder(self) -> nn.Transformer:
         return nn.Transformer(self.blocks, self.heads)
 
+    def _sequences(self, data: TrainingSet) -> Timeline:
+        """The histories to learn from, perhaps in several copies."""
+        return data.sequences
+
     def _streamed(self, timeline: Timeline) -> np.ndarray:
         return timeline.liked | (self.events != "likes")
 
     def _wanted(self, timeline: Timeline) -> np.ndarray | None:
         """Which of the streamed events are targets, if not all."""
         return None
-
-    def _dim(self, data: TrainingSet, size: int) -> int:
-        return 128 if size >= max(_LARGE, 100 * data.events.num_items) else 64
 
     def _embedding(
         self, data: TrainingSet, streamed: Timeline, dim: int

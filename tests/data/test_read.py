@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -282,6 +283,10 @@ def test_features_are_joined_by_id():
         ("user,item,date\n1,1,2024-01-01\n1,2,soon\n", {}, "row 3, column 'date': 'soon'"),
         ("user,item\n1,2\n", {"like": 4}, "need ratings"),
         ("user,item,rating\n1,Up,5\n1,Fly, The,4\n", {}, "row 3"),
+        ("user,item,date\n1,a,24/01/15\n1,b,24/02/10\n1,c,24/01/20\n", {}, "time_format"),
+        ("user,item,date\n1,a,31122023\n1,b,01012024\n", {}, "ends in its year"),
+        ("user,item,date\n1,a,12.2023\n1,b,01.2024\n", {}, "ends in its year"),
+        ('user,item,note\n1,2,"Big\n1,3,a\n2,3,b\n2,4,7"\n3,4,c\n', {}, "row 2: a quote"),
         ("user,item,date\n1,a,24-01-15\n1,b,24-02-03\n", {}, "time_format"),
         ('user\titem\n1\t"Heroes\n2\tx\n3\tSingle 12"\n', {}, "row 2: a quote"),
         ('{"user": 1, "item": [1, 2]}', {"name": "a.jsonl"}, "'item'.*lists"),
@@ -315,6 +320,13 @@ def test_a_share_watched_may_have_percent_signs():
         (["1st Feb 2024", "22nd March 2024"], "2024-03-22"),
         (["January 5, 2024 at 3:04 PM"], "2024-01-05 15:04"),
         (["13/1/2024 10:00", "2/1/2024"], "2024-01-02"),
+        (["1/13/2024 12:05 pm", "1/13/2024 1:30 pm"], "2024-01-13 13:30"),
+        (["1/13/2024 9:05 a.m.", "1/13/2024 12:30 a.m."], "2024-01-13 00:30"),
+        (["2024-01-13 10:00 (PST)"], "2024-01-13 18:00"),
+        (["2024-01-13 10:00 GMT+2"], "2024-01-13 08:00"),
+        (["2024-01-13 10:00 UTC+5:30"], "2024-01-13 04:30"),
+        (["2024-10-27 02:30:00 Europe/Berlin"], "2024-10-27 00:30"),
+        (["2024-01-15", "25/01/2024", "01/02/2024"], "2024-02-01"),
         (["2024年1月13日"], "2024-01-13"),
         (["2024-01-13 10:00:00,5"], "2024-01-13 10:00:00.5"),
     ],
@@ -360,3 +372,19 @@ def test_event_types_become_weights_and_dislikes(read):
 def test_a_refund_is_a_return_whatever_the_sign_of_its_quantity(read):
     data = read("user,item,action,qty\na,x,buy,2\na,x,refund,-1\na,x,refund,1\n")
     assert data.weight.tolist() == [10, -5, -5] and not Feedback.of(data).likes.nnz
+
+
+@pytest.mark.parametrize(
+    ("cells", "clock"),
+    [
+        (["05/01/2024", "01/02/2024 10:00"], None),
+        (["05/01/2024 9:00 CET", "01/02/2024 11:00 CET"], None),
+        (["05/01/2024", "01/02/2024"], "10:00"),
+    ],
+)
+def test_a_suggested_format_works(cells, clock):
+    log = {"user": 1, "item": 1, "date": cells} | ({"time": clock} if clock else {})
+    with pytest.raises(rj.RecjaxError, match="cannot be told apart") as error:
+        rj.read(log)
+    [day_first] = re.findall("'(%d.*?)'", str(error.value))
+    assert rj.read(log, time_format=day_first).time[-1] == pd.Timestamp("2024-02-01 10:00")

@@ -58,6 +58,7 @@ def test_a_filter_of_titles_with_commas(run, tmp_path):
     assert len(items(run("recommend --model_file=titles --users=3 --allow=list.txt"))) == 2
 
 
+@pytest.mark.filterwarnings("default:.*got a leading")
 def test_formulas_stay_text_in_csv_and_exact_in_parquet(run):
     run("recommend --model_file=model --users=a --k=1 --out=out.csv")
     run("recommend --model_file=model --users=a --k=1 --out=out.parquet")

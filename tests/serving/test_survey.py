@@ -80,3 +80,12 @@ def test_the_printed_lines_give_a_model_and_lists(orders, tmp_path, monkeypatch,
         len((tmp_path / "recommendations.csv").read_text().splitlines())
         == 1 + 10 * orders.num_users
     )
+
+
+def test_a_log_of_repeats_alone_has_no_view_of_new_items():
+    log = events([(n % 40, n % 40 % 7, n) for n in range(400)], "time")
+    survey = rj.survey(log, ["popular"])
+    assert list(survey.views) == ["repeats allowed"] and survey.winner() == "buyagain"
+    assert rj.tune(rj.BuyAgain(), log, trials=2).score == 1
+    with pytest.raises(rj.RecjaxError, match="no new like"):
+        rj.tune(rj.EASE(), log)

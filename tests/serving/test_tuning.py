@@ -25,6 +25,7 @@ def test_rates_compile_nothing_and_poor_trials_are_pruned(shop, compilations):
 def test_a_study_resumes_and_refuses_other_searches_and_files(shop, tmp_path):
     lines, study = [], tmp_path / "study"
     first = rj.tune(rj.EASE(), shop[0], trials=3, study=study)
+    study.write_text(study.read_text() + '{"op_code": 4, "torn')
     second = rj.tune(rj.EASE(), shop[0], trials=5, study=study, tell=lines.append)
     assert (
         second.trials.head(3).equals(first.trials)

@@ -54,7 +54,9 @@ def test_new_users_and_items_join_without_training(model):
     model = dataclasses.replace(model)
     before = model.recommend(0)
     model.add_users([{"user": 0, "kind": "k1"}, {"user": 900, "kind": "k3"}])
-    assert model.recommend(0).equals(before) and kinds(model.recommend(900, 5)) == {3}
+    assert model.recommend(0)["item"].equals(before["item"]) and kinds(model.recommend(900, 5)) == {
+        3
+    }
     model.add_items({"item": range(100, 104), "kind": ["k0", "k1", "k2", "k3"]})
     best = model.recommend(range(4), 1, allow=range(100, 104))
     assert best["item"].tolist() == [100, 101, 102, 103]

@@ -56,3 +56,11 @@ def test_timely_finds_a_season_and_repeats(most_dense, monkeypatch):
         assert ours["ndcg@10"] > 1.2 * plain["ndcg@10"]
     best = timely.recommend(0, 1, exclude_seen=False).iloc[0]
     assert timely.explain(0, best["item"])["effect"].sum() == pytest.approx(best["score"], 1e-4)
+
+
+def test_a_new_event_outweighs_old_ones_and_a_resent_one_adds_nothing():
+    log = events([(1, "a", n) for n in range(3)] + [(2, "b", n) for n in range(3, 33)], "time")
+    model = rj.fit(rj.BuyAgain(0.1), log)
+    lists = model.recommend_for(events([(1, "b", 40)], "time"), exclude_seen=False)
+    assert lists["item"].tolist() == ["b", "a"]
+    assert model.recommend_for(log, exclude_seen=False).equals(model.recommend(exclude_seen=False))

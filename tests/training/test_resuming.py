@@ -63,8 +63,8 @@ def test_joined_logs_keep_a_resent_event_once():
     earlier = events([(1, 7, 10), (1, 7, 10), (2, 8, 11)], "time")
     later = events([("1", "7", 10), ("new", "8", 5)], "time")
     assert rows(joined([earlier, later])) == [(1, 7, 10), (2, 8, 11), (1, 7, 10), ("new", 8, 5)]
-    by_row = joined([earlier, events([(2, 9), (2, 7)], time="row")])
-    assert by_row.time.tolist() == [0, 0, 1, 3, 4]
+    by_row = joined([events([(1, 7), (2, 8)], time="row"), events([(2, 9), (2, 7)], time="row")])
+    assert by_row.time.tolist() == [0, 1, 2, 3]
 
 
 def test_a_closed_form_that_goes_on_equals_one_fit_on_everything(shop, tmp_path):
@@ -98,3 +98,26 @@ def test_context_survives_saving_and_going_on(tmp_path):
     assert model.log[0].context["when"].fillna("none").tolist() == ["day", "night"] * 200 + ["none"]
     asked = {"exclude_seen": False, "context": {"when": "night"}}
     assert model.recommend(**asked).equals(start.recommend(**asked))
+
+
+@pytest.mark.parametrize("first", [{"action": "view"}, {"rating": [5, 1, 4]}])
+def test_later_event_types_keep_their_meaning(first, tmp_path):
+    model = rj.fit(rj.EASE(), rj.read({"user": [1, 1, 2], "item": [1, 3, 2], **first}))
+    later = rj.read({"user": [7, 8], "item": [1, 2], "action": ["skip", "buy"]})
+    assert model.recommend_for(later, 1)["source"].tolist() == ["popular", "model"]
+    model.with_history(later).save(tmp_path / "model")
+    for start, new in ((model, later), (rj.load(tmp_path / "model"), events([(1, 1)]))):
+        assert rj.fit(rj.EASE(), new, start=start).popularity[:2].tolist() == [1, 2]
+
+
+def test_validation_events_that_are_passed_again_are_not_trained_on(shop):
+    model = rj.fit(rj.WRMF(), shop[0], validation=shop[1])
+    again = rj.fit(rj.WRMF(), events([("guest", 1)]), start=model, validation=shop[1])
+    assert again.history["validation"].min() > 0.8 * model.history["validation"].max()
+
+
+def test_without_times_only_the_whole_log_counts_as_resent():
+    log = events([(1, 1), (2, 2)])
+    assert len(joined([log, events([(1, 1)])])) == 3 and len(joined([log, log])) == 2
+    dated = events([(1, 1, pd.Timestamp("2024-01-01"))], "time")
+    assert joined([dated, events([(3, 1)])]).clock == "dates"
