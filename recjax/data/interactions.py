@@ -171,6 +171,9 @@ class Interactions:
 
     def take(self, events: np.ndarray) -> "Interactions":
         """The events that a mask or a list of positions selects. Ids left with none are dropped."""
+        events = np.asarray(events)
+        if events.dtype == bool and len(events) == len(self):
+            events = np.flatnonzero(events)  # a mask would be searched again for each column
         columns: dict[str, Any] = {
             name: column[events]
             for name in ("rating", "time", "weight")

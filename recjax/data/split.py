@@ -43,10 +43,9 @@ def random(data: Interactions, test_fraction: float = 0.2, *, seed: int = 0) -> 
     sizes = np.bincount(user)
     # Rounding first keeps 15 * 0.2 = 3.0000000000000004 from becoming 4.
     held = np.minimum(np.ceil(np.round(sizes * test_fraction, 9)), sizes - 1)
-    shuffled = np.argsort(user << 32 | rng.permutation(len(keys)))
-    place = np.arange(len(keys)) - (np.cumsum(sizes) - sizes)[user]
-    test = np.empty(len(keys), bool)
-    test[shuffled] = place < held[user]
+    shuffled = user << 32 | rng.permutation(len(keys))
+    first_kept = np.sort(shuffled)[np.cumsum(sizes) - sizes + held.astype(np.int64)]
+    test = shuffled < first_kept[user]
     return _parts(data, test[pair])
 
 

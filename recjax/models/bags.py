@@ -61,8 +61,7 @@ class Bags:
             np.pad(rare.data, (0, 1)),
         )
         if dropout is None:
-            telling = np.count_nonzero(counts[others[rare.indices]] < _FEW) / max(rare.nnz, 1)
-            dropout = np.clip(0.85 * telling, 0.1, 0.7)
+            dropout = np.clip(0.85 * telling_share(rare), 0.1, 0.7)
         return jax.device_put(cls(*arrays, float(dropout), width))
 
     def read(self, key: jax.Array, ids: jax.Array) -> tuple[Bag, Bag]:
@@ -88,3 +87,9 @@ def shared(matrix: sp.csr_array) -> sp.csr_array:
     matrix.data *= kept[matrix.indices]
     matrix.eliminate_zeros()
     return matrix
+
+
+def telling_share(matrix: sp.csr_array) -> float:
+    """The share of the values that so few have that they nearly identify their owner."""
+    counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
+    return float(counts[counts < _FEW].sum() / max(matrix.nnz, 1))

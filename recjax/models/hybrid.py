@@ -13,7 +13,7 @@ from recjax.data.timeline import Timeline
 from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, check_real
 from recjax.models import described, hybrid_vectors, priors
-from recjax.models.bags import Bags, shared
+from recjax.models.bags import Bags, shared, telling_share
 from recjax.models.cdn import frequency_features
 from recjax.models.interface import Embedded, Vectors, cosine_vectors
 from recjax.models.next_item import Embedding, NextItem
@@ -51,12 +51,12 @@ class Hybrid(SASRec):
     SPACE: ClassVar[Space] = SASRec.SPACE | {"cold_share": (0.0, 0.4)}
 
     events: str = "all"
-    beta: float = 0.25
+    beta: float = 0.12
     features: bool = True
     gate: bool = True
     cold_share: float = 0.1
     rebalancing: float = 0.0
-    aversion: float = 0.14
+    aversion: float = 0.15
     resemblance: float = 1.0
 
     def __post_init__(self) -> None:
@@ -159,7 +159,8 @@ class Hybrid(SASRec):
         counts = tables["item_counts"] = np.log1p(data.feedback.item_counts(), dtype="f")[:, None]
         if items.encoder.size:
             targets = np.hstack([scored, counts - counts.mean()])
-            tables["item_prior"] = priors.regression(items.matrix, targets, 3.0)
+            strength = float(np.clip(10 * telling_share(items.matrix), 0.3, 3))
+            tables["item_prior"] = priors.regression(items.matrix, targets, strength)
             tables["item_projection"] = priors.projection(items.matrix, rng)
         if users.encoder.size:
             timeline = data.sequences.take(self.reads(params, data.sequences))

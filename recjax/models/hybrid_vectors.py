@@ -7,7 +7,7 @@
 | The latest events' features | Its features | 0.3 x its features | item features |
 | The mean state | 0 | 0.8 x its vector | item features |
 | The mean features of the likes | 0 | 4 x its features | item features |
-| 1 | 0 | 0.3 x its expected log count, centred | item features |
+| 1 | 0 | 0.15 x its expected log count, centred | item features |
 
 A new item is no sequel to anything yet, so it is matched with a user's taste as a whole. Its vector
 is the mean of the tower's and of a regression's. Features are projected to unit vectors.
@@ -56,7 +56,7 @@ def items(params: Params, content: Content) -> np.ndarray:
     prior = priors.predicted(content.matrix, tables["item_prior"])
     fresh = new * (scored + prior[:, :-1]) / 2
     parts = [np.where(new, 0.2 * fresh, scored), *counts, np.where(new, 0.3 * features, features)]
-    parts += [0.8 * fresh, 4 * new * features, 0.3 * new * prior[:, -1:]]
+    parts += [0.8 * fresh, 4 * new * features, 0.15 * new * prior[:, -1:]]
     return np.hstack([read, *parts], dtype=np.float32)
 
 

@@ -178,7 +178,9 @@ class SASRec:
             counts=jax.device_put(np.bincount(timeline.item, minlength=num_items).astype("i")),
             sampler_init=settings.traced_method(sampler, "init"),
             sampler_sample=settings.traced_method(sampler, "sample"),
-            dropout=self._dropout(size / num_items * 64 / dim),
+            dropout=self._dropout(
+                size / num_items * 64 / dim, 1.0 if wanted is None else float(wanted.mean())
+            ),
             first_row=jax.device_put(np.random.default_rng(seed).integers(2**32, dtype=np.uint32)),
             encoder=self._encoder,
             dim=dim,
@@ -258,12 +260,13 @@ class SASRec:
         default = int(np.clip(2 ** round(math.log2(num_items / 12)), 256, 1024))
         return None if self.loss == "softmax" else self.negatives or default
 
-    def _dropout(self, events_per_item: float) -> tuple[float, float]:
+    def _dropout(self, events_per_item: float, wanted_share: float) -> tuple[float, float]:
         if self.dropout is not None:
             on_input, on_branch = settings.several("dropout", self.dropout, 2)
             return float(on_input), float(on_branch)
         sparseness = float(np.clip(math.log(300 / events_per_item) / math.log(300 / 12), 0, 1))
-        return 0.2 + 0.4 * sparseness, 0.05 + 0.45 * sparseness
+        # Events that are read but never predicted are noise enough.
+        return (0.2 + 0.4 * sparseness) * wanted_share, 0.05 + 0.45 * sparseness
 
     def _encoders(self, objective: NextItem, words: Any) -> dict[str, Any]:
         shape = (objective.length, objective.dim)
