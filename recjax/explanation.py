@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax import updates
+from recjax import frames, updates
 from recjax.data.features.content import Content
 from recjax.errors import RecjaxError
 from recjax.history_ranker import HistoryRanker
@@ -19,20 +19,22 @@ from recjax.ranker import pair_scores
 if TYPE_CHECKING:
     from recjax.recommender import Recommender
 
+_COLUMNS = pd.Index(["item", "effect"])
+
 
 def explain(model: "Recommender", user: Any, item: Any) -> pd.DataFrame:
     """The table of `Recommender.explain`."""
     rows = [_row(model, role, raw) for role, raw in zip(ROLES, (user, item), strict=True)]
-    if isinstance(model.config, GatedModel):
-        return _by_features(model, model.config, rows)
     if model.likes is not None:
         items, effects = _by_likes(model, model.likes[rows[0]], rows[1])
+    elif isinstance(model.config, GatedModel):
+        return _by_features(model, model.config, rows)
     elif isinstance(model.config, SequenceModel):
         items, effects = _by_events(model, model.config, *rows)
     else:
         raise RecjaxError(f"{type(model.config).__name__} reads no history that could explain it.")
     order = np.argsort(-effects, kind="stable")
-    return pd.DataFrame({"item": model.items.ids[items[order]], "effect": effects[order]})
+    return frames.frame(_COLUMNS, model.items.ids.values.take(items[order]), effects[order])
 
 
 def _by_likes(

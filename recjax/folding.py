@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from recjax.data.histories import Histories
 from recjax.data.timeline import Timeline, comparable
-from recjax.models.interface import CountingModel, FoldInModel
+from recjax.models.interface import FoldInModel
 from recjax.queries import Queries
 from recjax.training import Params
 
@@ -58,7 +58,7 @@ def joined(model: "Recommender", later: Timeline) -> "Recommender":
 
 def _valued(model: "Recommender", later: Timeline, rows: np.ndarray) -> Timeline:
     """For a model that counts events: each weighs 1, and nothing if the model has it already."""
-    if not isinstance(model.config, CountingModel):
+    if not hasattr(model.config, "counts"):  # a check against the protocol takes 0.1 ms
         return later
     weight, keys = np.sign(later.weight), [rows[later.user], later.item, later.time]
     for log in model.log:

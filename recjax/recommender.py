@@ -10,9 +10,8 @@ import jax
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from pandas.api.internals import create_dataframe_from_blocks
 
-from recjax import contexts, explanation, long_tail, newcomers, scorers, storage, updates
+from recjax import contexts, explanation, frames, long_tail, newcomers, scorers, storage, updates
 from recjax.data.features.content import Content
 from recjax.data.features.tables import alike_records
 from recjax.data.ids import Vocabulary, as_ids
@@ -191,7 +190,7 @@ class Recommender:
         scores, similar = self._neighbours.top_k(rows, k, self._every_item, itself, allowed)
         query, place = np.nonzero(similar >= 0)
         pairs = (self.items.ids.values.take(side) for side in (rows[query], similar[query, place]))
-        return _frame(_NEIGHBOURS, *pairs, place + 1, scores[query, place])
+        return frames.frame(_NEIGHBOURS, *pairs, place + 1, scores[query, place])
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """The score of each user with the item at the same position, as `recommend` computes it.
@@ -398,7 +397,7 @@ class Recommender:
             scores, items = queries.top_k(k, allowed)
         listed = items >= 0
         query, place = listed.nonzero()
-        return _frame(
+        return frames.frame(
             _RECOMMENDATIONS,
             ids.take(query),
             self.items.ids.values.take(items[listed]),
@@ -431,16 +430,6 @@ class Recommender:
                 raise RecjaxError(message)
             warnings.warn(message, stacklevel=4 if option in ("allow", "deny") else 3)
         return rows[rows >= 0]
-
-
-def _frame(names: pd.Index, *columns: Any) -> pd.DataFrame:
-    """A frame without the constructor's type inference, which takes as long as ranking one user."""
-    blocks = [
-        (column[None] if isinstance(column, np.ndarray) else column, np.array([place]))
-        for place, column in enumerate(columns)
-    ]
-    index = pd.RangeIndex.from_range(range(len(columns[0])))
-    return create_dataframe_from_blocks(blocks, index, names.view())
 
 
 def load(path: PathLike) -> Recommender:

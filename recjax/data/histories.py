@@ -53,12 +53,12 @@ class Histories:
         owner, places = ranges(start, end - start)
         items, shape = np.maximum(self.timeline.item[places], 0), (len(start), self.num_items)
         weights = self.timeline.weight[places] * (self.timeline.item[places] >= 0)
-        # Both matrices hold every pair, zeros too, so their entries line up.
-        net, standing = (
-            sp.coo_array((values.astype(np.float32), (owner, items)), shape).tocsr()
-            for values in (weights, self.undone[places] >= end[owner])
-        )
-        net.data = np.maximum(net.data, 0) * (standing.data > 0)
+        # The imaginary part counts the events that still stand, so that one matrix sums both.
+        values = weights + 1j * (self.undone[places] >= end[owner])
+        offsets = np.append(0, np.cumsum(end - start))
+        net = sp.csr_array((values.astype(np.complex64), items, offsets.astype(items.dtype)), shape)
+        net.sum_duplicates()
+        net.data = np.maximum(net.data.real, 0) * (net.data.imag > 0)
         net.eliminate_zeros()
         return net
 

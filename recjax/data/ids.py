@@ -72,7 +72,9 @@ class Vocabulary:
         return _texts(self.ids)
 
     @classmethod
-    def encode(cls, column: pd.Series, *, from_text: bool) -> tuple["Vocabulary", np.ndarray]:
+    def encode(
+        cls, column: pd.Series | pd.Index, *, from_text: bool
+    ) -> tuple["Vocabulary", np.ndarray]:
         """The sorted ids of a column, and each cell's row (-1 where the cell is empty).
 
         Sorting makes rows, and so fitted models, independent of the order of the input.

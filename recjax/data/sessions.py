@@ -12,6 +12,7 @@ from recjax.data.interactions import Interactions, LikeRule
 from recjax.data.reading import read
 from recjax.errors import RecjaxError
 
+_ANONYMOUS = Vocabulary([0])
 _LISTS = (Sequence, Iterator, np.ndarray, pd.Series, pd.Index, pa.Array, pa.ChunkedArray)
 
 
@@ -27,7 +28,7 @@ def read_sessions(source: Any, rule: LikeRule | None) -> tuple[Interactions, boo
         source = pd.DataFrame(source)
     if isinstance(source, str | bytes) or not isinstance(source, _LISTS):
         return read(source, like=rule, rating=None if rule else False), False
-    items, item = Vocabulary.encode(as_ids(source).to_series(), from_text=False)
+    items, item = Vocabulary.encode(as_ids(source), from_text=False)
     item = item[item >= 0]
     user, time = np.zeros(len(item), np.int32), np.arange(len(item))
-    return Interactions(Vocabulary([0]), items, user, item, time=time, numbering="session"), True
+    return Interactions(_ANONYMOUS, items, user, item, time=time, numbering="session"), True
