@@ -1,6 +1,8 @@
 """Events reduced to one verdict for each pair of user and item."""
 
 import dataclasses
+import functools
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,21 +30,21 @@ class Feedback:
         A pair is a positive if its weights sum to more than zero and it is liked. Where its ratings
         disagree the latest decides; without times, or at equal times, a like wins.
         """
-        shape = (data.num_users, data.num_items)
-        weight = np.ones(len(data)) if data.weight is None else data.weight
-        seen = _summed(weight, data.user, data.item, shape)
-        liked = data.liked(rule)
-        net = seen.data
-        if not liked.all():
-            if data.time is not None and seen.nnz < len(data):
-                liked &= data.at_last_time(data.pair_keys())
-            # Both matrices hold every pair, zeros too, so their entries line up.
-            net = net * (_summed(liked.astype(np.float32), data.user, data.item, shape).data > 0)
+        shape, liked, weight = (data.num_users, data.num_items), data.liked(rule), data.weight
+        summed = functools.partial(_summed, user=data.user, item=data.item, shape=shape)
+        # Each word of one sum counts a kind of event. Every sum holds all pairs, zeros too, so
+        # their entries line up.
+        seen = summed(np.where(liked, 1, 2**32).astype("<i8", copy=False))
+        for_it, against = seen.data.view("<i4").reshape(-1, 2).T
+        verdicts = for_it > 0
+        if data.time is not None and (contested := verdicts & (against > 0)).any():
+            verdicts[contested] = _latest(data, liked, seen, contested)
+        net = for_it + against if weight is None else summed(weight).data
         residue: np.ndarray | float = 0.0
-        if weight.min(initial=0) < 0:
+        if weight is not None and weight.min(initial=0) < 0:
             # Sums such as 0.1 + 0.2 - 0.3 leave a residue that is no purchase.
-            residue = 1e-9 * _summed(np.abs(weight), data.user, data.item, shape).data
-        positive = np.where(net > residue, net, 0)
+            residue = 1e-9 * summed(np.abs(weight)).data
+        positive = np.where(verdicts & (net > residue), net, 0.0)
         likes = sp.csr_array((positive, seen.indices, seen.indptr), shape=shape, copy=True)
         likes.eliminate_zeros()
         return cls(pattern(seen), likes)
@@ -50,6 +52,20 @@ class Feedback:
     def item_counts(self) -> np.ndarray:
         """How many distinct users like each item."""
         return np.bincount(self.likes.indices, minlength=self.likes.shape[1])
+
+
+def _latest(
+    data: Interactions, liked: np.ndarray, seen: sp.csr_array, chosen: np.ndarray
+) -> np.ndarray:
+    """For the chosen entries of `seen`, whether one of their latest events is a like."""
+    pairs = sp.csr_array((chosen, seen.indices, seen.indptr), seen.shape, copy=True)
+    pairs.eliminate_zeros()
+    rows = np.flatnonzero(pairs[data.user, data.item])
+    events = dataclasses.replace(
+        data, user=data.user[rows], item=data.item[rows], time=cast(np.ndarray, data.time)[rows]
+    )
+    latest = liked[rows] & events.at_last_time(events.pair_keys())
+    return _summed(latest, events.user, events.item, seen.shape).data
 
 
 def pattern(matrix: sp.csr_array) -> sp.csr_array:

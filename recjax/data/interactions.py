@@ -28,10 +28,10 @@ class LikeRule:
         """The rule with the default threshold: the median, or the higher of only two values."""
         if like is None:
             rated = ratings[~np.isnan(ratings) & (ratings != unrated)]
-            values = np.unique(rated)
+            values = np.sort(pd.unique(rated))
             if not len(values):
                 raise RecjaxError("No event has a rating. Pass rating=False to ignore the column.")
-            like = float(values[-1] if len(values) <= 2 else np.median(rated))
+            like = float(values[-1] if len(values) <= 2 else np.median(rated, overwrite_input=True))
             if len(values) > 2 and like == values[0]:
                 raise RecjaxError(
                     f"The median rating is also the lowest, {like:g}, so no event would be a "
