@@ -23,7 +23,7 @@ from recjax.data.feedback import Feedback
 
 _PEERS = {"itemknn": "implicit cosine", "wrmf": "implicit ALS", "bpr": "implicit BPR"}
 _IN_MILLISECONDS = ("one list", "new user", "explain")
-_SHORT_FIT = 10
+_SHORT_FIT = 6
 _ROWS_AT_ONCE = 5_000_000
 
 _EVENTS = flags.DEFINE_list("events", ["1e6", "1e7"], "The sizes of the shops; empty for none.")

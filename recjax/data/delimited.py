@@ -1,6 +1,6 @@
 """Delimited text as a grid of cells, through DuckDB."""
 
-import functools
+import codecs
 import gzip
 import re
 import statistics
@@ -20,6 +20,7 @@ from recjax.errors import RecjaxError
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_LINES = 2000
 _BLOCK = 2**20
+_MARKS = (b'"', b"\r", codecs.BOM_UTF8)
 
 
 def database() -> duckdb.DuckDBPyConnection:
@@ -37,8 +38,11 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
     The dialect is sniffed but not applied as sniffed, since DuckDB would then drop every line above
     the first long one without a word.
     """
+    unusual_bytes, marks = _scanned(path)
+    encoding = encoding or _encoding(unusual_bytes, path)
+    del unusual_bytes
     with (
-        _opened(path, "rt", encoding=encoding or _encoding(path)) as stream,
+        _opened(path, "rt", encoding=encoding) as stream,
         tempfile.TemporaryDirectory() as folder,
         database() as connection,
     ):
@@ -47,28 +51,27 @@ def cells(path: Path, separator: str | None, encoding: str | None) -> pa.Table:
         if not sample:
             return pa.table({})
         separator = separator or _unusual(sample)
-        # DuckDB wants UTF-8, and would take `*` or `[` in the user's file name for a pattern.
-        copy, quote, escape, has_quotes = Path(folder, "table.csv"), "", "", False
-        with copy.open("w", encoding="utf-8", newline="") as target:
-            while text:
-                has_quotes |= '"' in text
-                target.write(re.sub(r"(?m)^ +| +(?= )", "", text) if separator == " " else text)
-                # The size of a packed file says little.
-                limits.check_memory(
-                    1.5 * target.tell(), f"Reading {path}", "Keep fewer rows in it."
-                )
-                text = stream.read(_BLOCK) + stream.readline()
+        source, quote, escape, has_quotes = path.resolve(), "", "", b'"' in marks
+        packed = path.suffix.lower() == ".gz" or re.search(r"[*?[]|\.(gz|zst)$", str(source))
+        # DuckDB wants UTF-8 with one kind of line end, and takes `*` in a file name for a pattern.
+        if packed or encoding != "utf_8" or marks - {b'"'} or separator == " ":
+            source = Path(folder, "table.csv")
+            with source.open("w", encoding="utf-8", newline="") as target:
+                while text:
+                    target.write(re.sub(r"(?m)^ +| +(?= )", "", text) if separator == " " else text)
+                    text = stream.read(_BLOCK) + stream.readline()
         if separator is None:
-            separator, quote, escape = _sniff(connection, copy, _steady(sample))
+            separator, quote, escape = _sniff(connection, source, _steady(sample))
             # Quotes that first appear after the sniffed lines are quotes too.
             quote = '"' if quote == '"' or not any('"' in line for line in sample) else ""
             escape = quote and (escape if escape == "\\" else quote)
         width = max(line.count(separator) for line in sample) + 2
         table = connection.sql(
             "FROM read_csv(?, auto_detect=false, header=false, null_padding=true, nullstr=chr(30),"
+            " hive_partitioning=false,"
             " delim=?, quote=?, escape=?, parallel=?, columns=?)",
             params=[
-                *(str(copy), separator, quote, escape),
+                *(str(source), separator, quote, escape),
                 not (quote and has_quotes),  # padding and quoted line breaks need one thread
                 {str(place): "VARCHAR" for place in range(width)},
             ],
@@ -133,10 +136,22 @@ def _opened(path: Path, mode: str, **options: Any) -> IO[Any]:
     return opener(path, mode, **options)
 
 
-def _encoding(path: Path) -> str:
+def _scanned(path: Path) -> tuple[bytes, set[bytes]]:
+    """The stretches of a file that are not ASCII, and which of `_MARKS` it has."""
+    stretches, marks, size = [], set[bytes](), 0
     with _opened(path, "rb") as stream:
-        blocks = iter(functools.partial(stream.read, 4096), b"")
-        content = b"".join(block for block in blocks if not block.isascii())
+        while block := stream.read(_BLOCK):
+            marks |= {mark for mark in _MARKS[: 2 if size else 3] if mark in block}
+            if not block.isascii():
+                parts = (block[start : start + 4096] for start in range(0, len(block), 4096))
+                stretches += [part for part in parts if not part.isascii()]
+            size += len(block)
+            # The size of a packed file says little.
+            limits.check_memory(1.5 * size, f"Reading {path}", "Keep fewer rows in it.")
+    return b"".join(stretches), marks
+
+
+def _encoding(content: bytes, path: Path) -> str:
     matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
     # The library ranks by how much a reading looks like prose, which says little about ids.
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)

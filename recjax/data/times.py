@@ -65,7 +65,9 @@ def _time(
     empty = "is empty; fill it in, or pass time=False to read the events without times"
     refuse(column.isna().to_numpy(), column, source, empty)
     if column.dtype.kind == "M":
-        return _naive(pd.to_datetime(column, utc=True))
+        # pandas would make an object of each of Arrow's dates. Both keep them in UTC.
+        moments = np.array(pa.chunked_array(pa.array(column)).to_numpy())
+        return moments.astype("M8[s]") if moments.dtype == "M8[D]" else moments
     if time_format is None:
         _refuse_packed_dates(column, source)
         if column.dtype.kind in "iu":

@@ -388,3 +388,17 @@ def test_a_suggested_format_works(cells, clock):
         rj.read(log)
     [day_first] = re.findall("'(%d.*?)'", str(error.value))
     assert rj.read(log, time_format=day_first).time[-1] == pd.Timestamp("2024-02-01 10:00")
+
+
+def test_typed_dates_are_taken_in_utc():
+    berlin = pd.to_datetime(["2024-01-02 01:00"]).tz_localize("Europe/Berlin")
+    for column in (berlin, pa.array(berlin), pa.array([berlin[0].date()])):
+        table = pa.table({"user": [1], "item": [1], "time": column})
+        for source in (table, table.to_pandas()):
+            assert rj.read(source).time[0] == pd.Timestamp("2024-01-02")
+
+
+def test_a_folder_adds_no_column(tmp_path):
+    (path := tmp_path / "user=7" / "events.csv").parent.mkdir()
+    path.write_text("1,x\n2,y\n")
+    assert rj.data.sources.load(path).frame.shape == (2, 2)
