@@ -32,7 +32,8 @@ def explain(model: "Recommender", user: Any, item: Any) -> pd.DataFrame:
     elif isinstance(model.config, SequenceModel):
         items, effects = _by_events(model, model.config, *rows)
     else:
-        raise RecjaxError(f"{type(model.config).__name__} reads no history that could explain it.")
+        name = type(model.config).__name__
+        raise RecjaxError(f"{name} has no history or features to explain by, as BPR and ACCM have.")
     order = np.argsort(-effects, kind="stable")
     return frames.frame(_COLUMNS, model.items.ids.values.take(items[order]), effects[order])
 

@@ -111,6 +111,8 @@ def read(
             frame, events = frame[judged.kept], events.take(judged.kept)
     if places["rating"]:
         ratings = values.numbers(frame.iloc[:, places["rating"][0]], table.name)
+        if (rating, like, unrated) == (None, None, None) and _zero_is_unrated(ratings):
+            unrated = 0
         if not isinstance(like, LikeRule):
             like = LikeRule.choose(ratings, _rating("like", like), _rating("unrated", unrated))
         fields |= {"rating": ratings, "rule": like}
@@ -154,6 +156,16 @@ def read(
         fields["titles"] = _titles(frame.iloc[:, titled[0]], events)
     name = table.name if table.name != sources.IN_MEMORY else "events"
     return dataclasses.replace(events, name=name, notes=tuple(notes), **fields)
+
+
+def _zero_is_unrated(ratings: np.ndarray) -> bool:
+    """Whether most are 0 and the rest whole stars that lean high, with hardly any just above 0."""
+    if 2 * np.count_nonzero(ratings == 0) <= len(ratings) or np.nanmin(ratings) < 0:
+        return False
+    stars = ratings[ratings > 0]
+    if len(stars) < 100 or (stars % 1).any() or not 5 <= stars.max() <= 10:
+        return False
+    return bool(np.median(stars) > 0.6 * stars.max() and np.mean(stars == 1) < 0.1)
 
 
 def _typed(judged: event_types.Judged, fields: dict[str, Any]) -> dict[str, Any]:

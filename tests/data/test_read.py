@@ -402,3 +402,12 @@ def test_a_folder_adds_no_column(tmp_path):
     (path := tmp_path / "user=7" / "events.csv").parent.mkdir()
     path.write_text("1,x\n2,y\n")
     assert rj.data.sources.load(path).frame.shape == (2, 2)
+
+
+def test_a_spike_of_zeros_beside_high_stars_is_unrated_unless_the_column_is_named():
+    log = {"user": 1, "item": range(500), "rating": [0] * 300 + [5, 7, 8, 10] * 50}
+    assert rj.read(log).rule == rj.data.interactions.LikeRule(7.5, 0)
+    with pytest.raises(rj.RecjaxError, match="unrated=0"):
+        rj.read(log, rating="rating")
+    with pytest.raises(rj.RecjaxError, match="unrated=0"):
+        rj.read(log | {"rating": [0] * 300 + [1, 1, 2, 5] * 50})
