@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
+import scipy.sparse as sp
 
 from recjax.data.timeline import ranges
 from recjax.ranker import Ranker
@@ -93,11 +93,19 @@ class Queries:
         """Whether each of these queries has seen the item beside it."""
         start, size = self.spans[query].astype(np.int64).T
         # Queries at several moments of one history share its list, which is searched once.
-        longest = pd.Series(size).groupby(start).max()
-        owner, positions = ranges(longest.index.to_numpy(), longest.to_numpy())
-        keys = longest.index.to_numpy()[owner] << 32 | np.asarray(self.seen)[positions]
-        found = pd.Index(keys).get_indexer(start << 32 | item)
-        return (found >= 0) & (np.append(positions, 0)[found] < start + size)
+        starts, owner = np.unique(self.spans[:, 0], return_inverse=True)
+        longest = np.zeros(len(starts), np.int64)
+        np.maximum.at(longest, owner, self.spans[:, 1])
+        positions = ranges(starts, longest)[1]
+        entries = (
+            positions + 1,
+            np.asarray(self.seen)[positions],
+            np.append(0, np.cumsum(longest)),
+        )
+        lists = sp.csr_array(entries, (len(starts), len(self.popular.items)))
+        lists.sort_indices()
+        found = lists[owner[query], np.maximum(item, 0)] if len(query) else np.zeros(0)
+        return (item >= 0) & (found > 0) & (found <= start + size)
 
     def _rankers(self) -> Iterator[tuple[Ranker, Any, np.ndarray]]:
         """Each ranker, which of the queries it serves, and their rows in it."""
