@@ -297,6 +297,14 @@ class Recommender:
         stored = self._stored[rows]
         return Queries(self._personal, self._popular, stored[:, 0], self._seen, stored[:, 1:])
 
+    def top_k(
+        self, queries: Queries, k: int, allowed: np.ndarray | None, tail_share: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and item rows of the lists that are served, and that evaluation judges."""
+        if tail_share:
+            return queries.top_k_with_tail(k, allowed, self._tail, tail_share)
+        return queries.top_k(k, allowed)
+
     def head(self, share: float = 0.2) -> np.ndarray:
         """Which items are in the most liked share of those that have training events."""
         trained = (
@@ -391,10 +399,7 @@ class Recommender:
     ) -> pd.DataFrame:
         check_share("tail_share", tail_share)
         queries, k = queries if exclude_seen else queries.unmasked(), self.depth(len(queries), k)
-        if tail_share:
-            scores, items = queries.top_k_with_tail(k, allowed, self._tail, tail_share)
-        else:
-            scores, items = queries.top_k(k, allowed)
+        scores, items = self.top_k(queries, k, allowed, tail_share)
         listed = items >= 0
         query, place = listed.nonzero()
         return frames.frame(

@@ -106,15 +106,8 @@ class Arena:
         ours = system.startswith("recjax")
         python, worker = (sys.executable, "ours") if ours else (self.peers, "peers")
         worker = _WORKERS.get(system, worker)
-        environment = {"JAX_PLATFORMS": launcher.backend(), **_ENVIRONMENTS.get(worker, {})}
         job = {"system": system, "settings": settings, "k": self.k, "serve": serve}
-        request = json.dumps({**job, "folder": str(self.folder)})
-        command = [str(python), "-m", f"experiments.benchmarks.{worker}", request]
-        done = subprocess.run(
-            command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True
-        )
-        if done.returncode:
-            raise rj.RecjaxError(f"{system} failed with {settings}:\n{done.stderr}")
+        _printed_by(python, worker, json.dumps({**job, "folder": str(self.folder)}))
         measured = json.loads((self.folder / "measured.json").read_text())
         measured |= scores(np.load(self.folder / "lists.npy"), self.test, self.num_relevant)
         outcome = f"NDCG {measured['ndcg']:.4f} in {measured['seconds']:.2f} s"
@@ -129,6 +122,10 @@ def _ones(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) -> sp.csr_
 
 def measured_by(python: Any, worker: str, *arguments: object) -> dict[str, Any]:
     """What a worker reports from a process of its own, which compiles whatever it runs."""
+    return json.loads(_printed_by(python, worker, *arguments).splitlines()[-1])
+
+
+def _printed_by(python: Any, worker: str, *arguments: object) -> str:
     environment = {"JAX_PLATFORMS": launcher.backend(), **_ENVIRONMENTS.get(worker, {})}
     command = [str(python), "-m", f"experiments.benchmarks.{worker}", *map(str, arguments)]
     done = subprocess.run(
@@ -136,4 +133,4 @@ def measured_by(python: Any, worker: str, *arguments: object) -> dict[str, Any]:
     )
     if done.returncode:
         raise rj.RecjaxError(f"{worker} failed with {arguments}:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+    return done.stdout

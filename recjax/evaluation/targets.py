@@ -146,11 +146,7 @@ class Targets:
     def _listed(self, depth: int, tail_share: float) -> tuple[np.ndarray, np.ndarray]:
         # One place more than asked for shows whether the last one is tied.
         k = self.model.depth(len(self._queries), depth + 1)
-        if tail_share:
-            tail = ~self.model.head()
-            scores, items = self._queries.top_k_with_tail(k, self.allowed, tail, tail_share)
-        else:
-            scores, items = self._queries.top_k(k, self.allowed)
+        scores, items = self.model.top_k(self._queries, k, self.allowed, tail_share)
         query, place = np.nonzero(items >= 0)
         listed = pd.Index(query << 32 | items[query, place])
         found = listed.get_indexer(self.query.astype(np.int64) << 32 | self._item)

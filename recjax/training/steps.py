@@ -16,7 +16,6 @@ from recjax.training.keys import GENERATOR
 from recjax.training.objective import Batch, Objective, Params
 from recjax.training.optimizers import TableOptimizer
 
-_WHOLE = -1
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     # Every kernel takes about as long to compile, and hoisting invariants out of the loops makes a
     # dozen that save nothing. The two options cut a third of the wait at no cost in speed. Before
@@ -211,14 +210,9 @@ def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
         for name, table in shapes.tables.items()
     }
     state = jax.eval_shape(learner.init, Params(padded, shapes.dense))
-    axes = TrainState(Params(dict.fromkeys(padded, 0), _WHOLE), 0, _WHOLE)  # type: ignore[arg-type]
-    state = jax.tree.map(
-        lambda axis, part: jax.tree.map(
-            functools.partial(described, None if axis == _WHOLE else axis), part
-        ),
-        axes,
-        state,
-    )
+    split = jax.tree.map(functools.partial(described, 0), (state.params.tables, state.tables))
+    whole = jax.tree.map(functools.partial(described, None), (state.params.dense, state.dense))
+    state = TrainState(Params(split[0], whole[0]), split[1], whole[1])
     refreshed = refresh.trace(learner.objective, state.params, mesh, sizes)
     sampler_state = jax.tree.map(lambda x: described(_state_axis(mesh, x), x), refreshed.out_info)
     seed, blocks = jax.ShapeDtypeStruct((2,), jnp.uint32), jax.ShapeDtypeStruct((3,), jnp.int32)
