@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import recjax as rj
+from recjax.data.interactions import at_last_time
 
 METRICS = ("hr@10", "ndcg@10", "delta_hr@10", "delta_ndcg@10", "recall_disliked@10")
 
@@ -34,7 +35,9 @@ def split(data: rj.Interactions, seed: int = 0) -> Parts:
     known_user = train.users.rows(held.users.ids)[held.user] >= 0
     held = held.take(known_user & (train.items.rows(held.items.ids)[held.item] >= 0))
     tested = np.random.default_rng(seed).permutation(held.num_users)[held.user] % 2 == 0
-    ends_on_like = np.isin(held.user, held.user[held.at_last_time(held.user) & held.liked()])
+    ends_on_like = np.isin(
+        held.user, held.user[at_last_time(np.asarray(held.time), held.user) & held.liked()]
+    )
     parts = (held.take(chosen) for chosen in (~tested & ends_on_like, tested))
     return Parts(train, *map(_with_two_likes, parts))
 

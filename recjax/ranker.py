@@ -1,6 +1,5 @@
 """Ranking a whole catalogue for many queries, a block at a time, so memory follows the block."""
 
-import concurrent.futures
 import copy
 import functools
 from collections.abc import Callable
@@ -12,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from recjax import ranking, scorers, seen, sharding
+from recjax import cores, ranking, scorers, seen, sharding
 from recjax.errors import DivergenceError
 
 _FEW = 4
@@ -130,8 +129,7 @@ class Ranker:
             return first
         # Parts of a block run on one core, and the host waits for each: two at once fill both.
         # Several devices would wait for each other for ever if they took two in different orders.
-        with concurrent.futures.ThreadPoolExecutor(1 if self._mesh else 2) as pool:
-            others = list(pool.map(one_block, range(size, len(rows), size)))
+        others = cores.each(one_block, range(size, len(rows), size), threads=1 if self._mesh else 2)
         return [np.concatenate(parts) for parts in zip(first, *others, strict=True)]
 
 

@@ -1,12 +1,12 @@
 """The highest entries of sparse rows, in time that follows the entries and not the catalogue."""
 
-import concurrent.futures
-import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+
+from recjax import cores
 
 _PRODUCTS = 2**21
 
@@ -57,9 +57,5 @@ def dense(scores: Any) -> np.ndarray:
 
 def in_blocks(run: Callable[[slice], Any], costs: np.ndarray) -> list[np.ndarray]:
     """The arrays that `run` gives for all rows, in blocks of like cost and on every core."""
-    edges = [0, *np.flatnonzero(np.diff(np.cumsum(costs) // _PRODUCTS)) + 1, len(costs)]
-    if len(edges) == 2:
-        return list(run(slice(None)))
-    with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        results = pool.map(run, map(slice, edges, edges[1:]))
-        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+    results = cores.each(run, cores.blocks(costs, _PRODUCTS))
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]

@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from recjax import folding, newcomers
+from recjax.data import sorting
 from recjax.data.interactions import BY_TYPE, Interactions
 from recjax.data.timeline import Timeline, check_ordered, ranges
 from recjax.models import SequenceModel
@@ -79,7 +80,7 @@ def queries_before(model: "Recommender", events: Interactions) -> tuple[Queries,
     later = _timeline(model, events, np.arange(len(rows)))
     new = np.append(True, (later.user[1:] != later.user[:-1]) | (later.time[1:] != later.time[:-1]))
     moment = np.empty(len(events), np.int32)
-    moment[np.lexsort((time, events.user))] = np.cumsum(new) - 1
+    moment[sorting.order(events.user, time)] = np.cumsum(new) - 1
     users, cuts = later.user[new], np.flatnonzero(new)
     queries = _with_seen(model, rows, later, users, cuts)
     if model.likes is not None:
@@ -135,7 +136,7 @@ def _with_seen(
     owner = np.append(owner, later.user).astype(np.int64)
     items = np.append(model.seen.indices[positions], later.item)
     kept = (items >= 0) & ~pd.Index(owner << 32 | items).duplicated()
-    lists = items[kept][np.argsort(owner[kept], kind="stable")]
+    lists = items[kept][sorting.order(owner[kept])]
     sizes = np.bincount(owner[kept], minlength=len(rows))
     added = np.append(0, np.cumsum(kept[len(positions) :]))
     size = stored.spans[users, 1] + added[cuts] - added[later.span(users)[0]]

@@ -5,12 +5,14 @@ import numbers
 import re
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recjax import cores
 from recjax.data import times
-from recjax.data.sources import Table
+from recjax.data.sources import Table, kept_rows
 from recjax.errors import RecjaxError, unknown_name
 
 Column = str | int
@@ -55,7 +57,7 @@ def with_header(table: Table, named: Iterable[object]) -> Table:
         return table
     frame = table.frame.apply(_trimmed)
     filled = frame.notna().to_numpy().any(axis=1)
-    frame = frame if filled.all() else frame[filled]
+    frame = kept_rows(frame, filled)
     known = {plain(name) for name in named if isinstance(name, str)}
     header = _header_row(frame.head(_ROWS_ABOVE_HEADER), known)
     if header is None:
@@ -70,22 +72,26 @@ def with_header(table: Table, named: Iterable[object]) -> Table:
                 "Put quotes around any value that holds the separator."
             )
         # Files that were joined end to end repeat their header.
-        again = frame
+        again = np.ones(len(frame), bool)
         for place, name in top.dropna().items():
-            again = again[(again[place] == name).fillna(False)]
-        frame = frame.drop(again.index) if len(again) else frame
+            if again.any():
+                again &= (frame[place] == name).to_numpy(bool, na_value=False)
+        frame = kept_rows(frame, ~again)
     frame = frame.set_axis(pd.Index(names, dtype=object), axis=1)
     return dataclasses.replace(table, frame=frame, has_header=True, above_header=header or 0)
 
 
 def _trimmed(column: pd.Series) -> pd.Series:
     """The cells without outer spaces, and null if empty. Tidy chunks are not copied."""
-    cells, chunks = pa.chunked_array(pa.array(column)), []
-    for chunk in cells.chunks:
+    cells = pa.chunked_array(pa.array(column))
+
+    def trimmed(chunk: pa.Array) -> pa.Array:
         bare = pc.utf8_trim_whitespace(chunk)
         empty = pc.equal(bare, "")
         tidy = not empty.true_count and bare.equals(chunk)
-        chunks.append(chunk if tidy else pc.if_else(empty, None, bare))
+        return chunk if tidy else pc.if_else(empty, None, bare)
+
+    chunks = cores.each(trimmed, cells.chunks, size=len(cells))
     return pd.Series(
         pd.arrays.ArrowExtensionArray(pa.chunked_array(chunks, cells.type)), column.index
     )

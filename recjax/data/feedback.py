@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import scipy.sparse as sp
 
-from recjax.data.interactions import Interactions, LikeRule
+from recjax.data.interactions import Interactions, LikeRule, at_last_time
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,14 +40,12 @@ class Feedback:
         if data.time is not None and (contested := verdicts & (against > 0)).any():
             verdicts[contested] = _latest(data, liked, seen, contested)
         net = for_it + against if weight is None else summed(weight).data
-        residue: np.ndarray | float = 0.0
-        if weight is not None and weight.min(initial=0) < 0:
+        if weight is not None:
             # Sums such as 0.1 + 0.2 - 0.3 leave a residue that is no purchase.
-            residue = 1e-9 * summed(np.abs(weight)).data
-        positive = np.where(verdicts & (net > residue), net, 0.0)
-        likes = sp.csr_array((positive, seen.indices, seen.indptr), shape=shape, copy=True)
-        likes.eliminate_zeros()
-        return cls(pattern(seen), likes)
+            verdicts &= net > (
+                1e-9 * summed(np.abs(weight)).data if weight.min(initial=0) < 0 else 0
+            )
+        return cls(pattern(seen), _chosen(seen, verdicts, net).astype(float, copy=False))
 
     def item_counts(self) -> np.ndarray:
         """How many distinct users like each item."""
@@ -58,14 +56,19 @@ def _latest(
     data: Interactions, liked: np.ndarray, seen: sp.csr_array, chosen: np.ndarray
 ) -> np.ndarray:
     """For the chosen entries of `seen`, whether one of their latest events is a like."""
-    pairs = sp.csr_array((chosen, seen.indices, seen.indptr), seen.shape, copy=True)
-    pairs.eliminate_zeros()
-    rows = np.flatnonzero(pairs[data.user, data.item])
-    events = dataclasses.replace(
-        data, user=data.user[rows], item=data.item[rows], time=cast(np.ndarray, data.time)[rows]
-    )
-    latest = liked[rows] & events.at_last_time(events.pair_keys())
-    return _summed(latest, events.user, events.item, seen.shape).data
+    numbers = _chosen(seen, chosen, np.cumsum(chosen, dtype=np.int32))
+    pair = numbers[data.user, data.item]
+    rows = np.flatnonzero(pair)
+    pair = pair[rows] - 1
+    latest = liked[rows] & at_last_time(cast(np.ndarray, data.time)[rows], pair)
+    return np.bincount(pair[latest], minlength=numbers.nnz) > 0
+
+
+def _chosen(matrix: sp.csr_array, chosen: np.ndarray, values: np.ndarray) -> sp.csr_array:
+    """Some entries of a matrix, with other values."""
+    kept = np.flatnonzero(chosen)
+    offsets = kept.searchsorted(matrix.indptr).astype(matrix.indptr.dtype)
+    return sp.csr_array((values[kept], matrix.indices[kept], offsets), matrix.shape)
 
 
 def pattern(matrix: sp.csr_array) -> sp.csr_array:

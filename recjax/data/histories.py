@@ -1,12 +1,13 @@
 """What users liked at given moments, as rows of a sparse matrix."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from recjax import cores
+from recjax.data import sorting
 from recjax.data.feedback import entry_rows
 from recjax.data.timeline import COLUMNS, Timeline, ranges
 
@@ -35,13 +36,13 @@ class Histories:
     ) -> "Histories":
         """For each of `users`, their row of `likes` and their later events before its cut."""
         # As in training, a like wins against a dislike at the same time.
-        later = later.take(np.lexsort((later.liked, later.time, later.user)))
+        later = later.take(sorting.order(later.user, later.time, later.liked))
         ones = np.ones(likes.nnz, bool)
         stored = (entry_rows(likes), likes.indices, ones, likes.data, np.zeros(likes.nnz))
         added = dataclasses.replace(later, time=np.arange(1, len(later) + 1))
         columns: Any = map(np.append, stored, (vars(added)[name] for name in COLUMNS))
         both = Timeline(*columns, "order")  # type: ignore[call-arg]
-        both = both.take(np.argsort(both.user, kind="stable"))
+        both = both.take(sorting.order(both.user))
         undone = np.where((both.item >= 0) & both.liked, both.undone_at(), 0)
         return cls(
             both, undone, both.span(users)[0], likes.indptr[users + 1] + cuts, likes.shape[1]
@@ -62,7 +63,7 @@ class Histories:
         net.eliminate_zeros()
         return net
 
-    def parts(self, size: int = 2**22) -> Iterator[np.ndarray]:
-        """The spans in groups of about `size` events."""
-        group = np.cumsum(self.end - self.start + 64) // size
-        return iter(np.split(np.arange(len(group)), np.flatnonzero(np.diff(group)) + 1))
+    def parts(self) -> list[np.ndarray]:
+        """The spans in groups of a few million events."""
+        parts = cores.blocks(self.end - self.start + 64, 2**22)
+        return [np.arange(part.start, part.stop) for part in parts]

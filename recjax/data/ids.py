@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recjax import cores
 from recjax.errors import RecjaxError
 
 _WHOLE = r"^(0|-?[1-9][0-9]*)(\.0+)?$"
@@ -40,6 +41,25 @@ def as_ids(values: Any) -> pd.Index:
     if all(isinstance(value, str) for value in values):
         return pd.Index(values, dtype=str)
     return pd.Index(values, dtype=object, tupleize_cols=False)
+
+
+def factorized(column: pd.Series | pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's place among the distinct values, -1 if it is empty, and those values."""
+
+    def of_part(part: slice) -> tuple[np.ndarray, pd.Index]:
+        codes, distinct = column.array[part].factorize()
+        return codes, pd.Index(np.asarray(distinct) if distinct.dtype == "category" else distinct)
+
+    # The time goes into waiting for memory, which several cores do at once.
+    size = max(len(column) // min(cores.COUNT, 4) + 1, 2**20)
+    parts = [slice(start, start + size) for start in range(0, len(column) or 1, size)]
+    codes, found = zip(*cores.each(of_part, parts), strict=True)
+    if len(parts) == 1:
+        return codes[0], found[0]
+    places, distinct = found[0].append(found[1:]).factorize()
+    places = np.split(places.astype(np.int32), np.cumsum([len(values) for values in found]))
+    joined = [np.append(own, np.int32(-1))[part] for own, part in zip(places, codes, strict=False)]
+    return np.concatenate(joined), distinct
 
 
 def _whole_numbers(ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
@@ -83,8 +103,7 @@ class Vocabulary:
             column: The ids.
             from_text: Whether the source has no types of its own, so that `7` means a number.
         """
-        codes, distinct = pd.factorize(column)
-        distinct = pd.Index(np.asarray(distinct) if distinct.dtype == "category" else distinct)
+        codes, distinct = factorized(column)
         values, present = _typed(distinct, from_text)
         rows = np.full(len(distinct) + 1, -1, np.int32)
         rows[:-1][present], ids = pd.factorize(values[present], sort=True)

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recjax import cores
 from recjax.data.features.fields import Field
 from recjax.data.ids import Vocabulary
 from recjax.errors import RecjaxError
+
+_COLUMNS = ("user", "item", "rating", "time", "weight", "context")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,11 +30,13 @@ class LikeRule:
     def choose(cls, ratings: np.ndarray, like: float | None, unrated: float | None) -> "LikeRule":
         """The rule with the default threshold: the median, or the higher of only two values."""
         if like is None:
-            rated = ratings[~np.isnan(ratings) & (ratings != unrated)]
-            values = np.sort(pd.unique(rated))
+            counts = pd.Series(ratings, copy=False).value_counts(sort=False).sort_index()
+            counts = counts[counts.index != unrated]
+            values, ends = counts.index.to_numpy(), np.cumsum(counts.to_numpy())
             if not len(values):
                 raise RecjaxError("No event has a rating. Pass rating=False to ignore the column.")
-            like = float(values[-1] if len(values) <= 2 else np.median(rated, overwrite_input=True))
+            middle = values[ends.searchsorted([(ends[-1] + 1) // 2, ends[-1] // 2 + 1])]
+            like = float(values[-1] if len(values) <= 2 else middle.mean())
             if len(values) > 2 and like == values[0]:
                 raise RecjaxError(
                     f"The median rating is also the lowest, {like:g}, so no event would be a "
@@ -46,7 +51,8 @@ class LikeRule:
         return self.like - (2 if self.like - 1 == self.unrated else 1)
 
     def liked(self, ratings: np.ndarray) -> np.ndarray:
-        return (ratings >= self.like) | np.isnan(ratings) | (ratings == self.unrated)
+        liked = ~(ratings < self.like)  # and so NaN too
+        return liked if self.unrated is None else liked | (ratings == self.unrated)
 
 
 BY_TYPE = LikeRule(1.0, 1.0)
@@ -139,7 +145,9 @@ class Interactions:
 
     def pair_keys(self) -> np.ndarray:
         """One 64-bit number for each event that is equal for equal user and item."""
-        return self.user.astype(np.int64) * self.num_items + self.item
+        keys = np.multiply(self.user, self.num_items, dtype=np.int64)
+        keys += self.item
+        return keys
 
     def num_repeats(self) -> int:
         """How many events have the user and the item of another, beyond the first of each."""
@@ -165,25 +173,24 @@ class Interactions:
             )
         return rows
 
-    def at_last_time(self, group: np.ndarray) -> np.ndarray:
-        """Which events share the latest time of their group."""
-        return self.time == pd.Series(self.time).groupby(group).transform("max").to_numpy()
-
     def take(self, events: np.ndarray) -> "Interactions":
         """The events that a mask or a list of positions selects. Ids left with none are dropped."""
         events = np.asarray(events)
         if events.dtype == bool and len(events) == len(self):
             events = np.flatnonzero(events)  # a mask would be searched again for each column
-        columns: dict[str, Any] = {
-            name: column[events]
-            for name in ("rating", "time", "weight")
-            if (column := getattr(self, name)) is not None
-        }
-        if self.context is not None:
-            columns["context"] = self.context.iloc[events].reset_index(drop=True)
-        users, user = _compact(self.users, self.user[events])
-        items, item = _compact(self.items, self.item[events])
-        return dataclasses.replace(self, users=users, items=items, user=user, item=item, **columns)
+        names = [name for name in _COLUMNS if getattr(self, name) is not None]
+
+        def taken(name: str) -> dict[str, Any]:
+            column = getattr(self, name)
+            if name == "context":
+                return {name: column.iloc[events].reset_index(drop=True)}
+            if name not in ("user", "item"):
+                return {name: column[events]}
+            ids, rows = _compact(self.ids(name), column[events])
+            return {f"{name}s": ids, name: rows}
+
+        parts = cores.each(taken, names, size=len(events))
+        return dataclasses.replace(self, **{k: v for part in parts for k, v in part.items()})
 
     def to_pandas(self) -> pd.DataFrame:
         """The events with their raw ids: `user`, `item` and whichever other columns there are."""
@@ -223,9 +230,19 @@ class Interactions:
         return "\n  ".join([*lines, *self.notes])
 
 
+def at_last_time(time: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Which events share the latest time of their group. Groups are numbered from 0."""
+    time = time.view(np.int64) if time.dtype.kind in "mM" else time
+    latest = np.full(group.max() + 1, time.min())
+    np.maximum.at(latest, group, time)
+    return time == latest[group]
+
+
 def _compact(vocabulary: Vocabulary, rows: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
     used = np.zeros(len(vocabulary), bool)
     used[rows] = True
+    if used.all():
+        return vocabulary, rows
     return Vocabulary(vocabulary.ids[used]), (np.cumsum(used, dtype=np.int32) - 1)[rows]
 
 

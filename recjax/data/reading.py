@@ -108,7 +108,7 @@ def read(
             if ignored == len(events):
                 raise RecjaxError(f"Every event of {table.name} has a type that is ignored.")
             notes.append(f"Left out {ignored:,} rows of the types that are ignored.")
-            frame, events = frame[judged.kept], events.take(judged.kept)
+            frame, events = sources.kept_rows(frame, judged.kept), events.take(judged.kept)
     if places["rating"]:
         ratings = values.numbers(frame.iloc[:, places["rating"][0]], table.name)
         if (rating, like, unrated) == (None, None, None) and _zero_is_unrated(ratings):
@@ -211,7 +211,7 @@ def _with_ids(
     if kept.all():
         return frame, Interactions(users, items, user, item)
     # The ids are typed again, so that a row such as `Total` does not turn the others into text.
-    return _with_ids(frame[kept], places, from_text)
+    return _with_ids(sources.kept_rows(frame, kept), places, from_text)
 
 
 def _fingerprint(events: Interactions) -> str:

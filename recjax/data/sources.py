@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
@@ -84,6 +85,15 @@ def load(source: Any, *, separator: str | None = None, encoding: str | None = No
             "Arrow table, or a SciPy sparse matrix."
         )
     return _numbered(frame, IN_MEMORY)
+
+
+def kept_rows(frame: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
+    """`frame[kept]`, for which pandas would first join each Arrow column into one piece."""
+    if kept.all():
+        return frame
+    columns = {place: column.array[kept] for place, (_, column) in enumerate(frame.items())}
+    rows = pd.DataFrame(columns, frame.index[kept], copy=False)
+    return rows.set_axis(frame.columns, axis=1)
 
 
 def _load_file(path: Path, separator: str | None, encoding: str | None) -> Table:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recjax.data.interactions import Interactions, check_events
+from recjax.data import sorting
+from recjax.data.interactions import Interactions, at_last_time, check_events
 from recjax.data.timeline import check_ordered
 from recjax.errors import RecjaxError, check_real, check_whole, unknown_name
 
@@ -24,8 +25,7 @@ def leave_last_out(data: Interactions, *, ties: str = "all") -> Split:
     """
     if ties not in ("all", "row"):
         raise unknown_name("ties setting", ties, ("all", "row"))
-    _times(data, "leave_last_out")
-    test = data.at_last_time(data.user)
+    test = at_last_time(_times(data, "leave_last_out"), data.user)
     if ties == "row":
         test[test] = ~pd.Series(data.user[test]).duplicated(keep="last").to_numpy()
     has_earlier = np.bincount(data.user[~test], minlength=data.num_users) > 0
@@ -38,15 +38,21 @@ def random(data: Interactions, test_fraction: float = 0.2, *, seed: int = 0) -> 
     The repeats of a pair stay together, so no pair is on both sides.
     """
     rng = _generator(data, test_fraction, seed)
-    keys, pair = np.unique(data.pair_keys(), return_inverse=True)
-    user = keys // data.num_items
-    sizes = np.bincount(user)
+    # Each user shuffles the item rows by a bijection of their own, and holds out the lowest.
+    shuffled = rng.integers(2**32, size=data.num_users, dtype=np.uint32)[data.user]
+    shuffled += data.item.astype(np.uint32)
+    for factor in rng.integers(2**32, size=3, dtype=np.uint32) | 1:
+        shuffled *= factor
+        shuffled ^= shuffled >> 16
+    keys = np.column_stack([shuffled, data.user.astype(np.uint32)]).view("<i8")[:, 0]
+    keys.sort()
+    keys = keys[sorting.firsts(keys)]
+    starts = keys.searchsorted(np.arange(data.num_users) << 32)
+    sizes = np.diff(starts, append=len(keys))
     # Rounding first keeps 15 * 0.2 = 3.0000000000000004 from becoming 4.
     held = np.minimum(np.ceil(np.round(sizes * test_fraction, 9)), sizes - 1)
-    shuffled = user << 32 | rng.permutation(len(keys))
-    first_kept = np.sort(shuffled)[np.cumsum(sizes) - sizes + held.astype(np.int64)]
-    test = shuffled < first_kept[user]
-    return _parts(data, test[pair])
+    first_kept = keys[starts + held.astype(np.int64)].astype(np.uint32)
+    return _parts(data, shuffled < first_kept[data.user])
 
 
 def by_time(data: Interactions, test_fraction: float = 0.2, *, at: Any = None) -> Split:

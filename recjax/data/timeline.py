@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recjax.data import sorting
 from recjax.data.interactions import Interactions
 from recjax.errors import UnsuitedDataError
 
@@ -55,10 +56,10 @@ class Timeline:
         weight = np.ones(len(events), np.float32) if events.weight is None else events.weight
         unsorted = cls(user.astype("i"), item.astype("i"), liked, weight, time, events.clock)
         if events.time is not None:
-            return unsorted.take(np.lexsort((time, user)))
+            return unsorted.take(sorting.order(user, time))
         # The order of such rows means nothing, so a hash of the pair replaces it.
         shuffled = pd.util.hash_array(user.astype(np.int64) << 32 | unsorted.item.view(np.uint32))
-        return unsorted.take(np.lexsort((-weight, liked, shuffled, user)))
+        return unsorted.take(sorting.order(user, shuffled, liked, -weight))
 
     def take(self, events: np.ndarray) -> "Timeline":
         """The events that a mask or a list of positions selects."""
@@ -91,11 +92,13 @@ class Timeline:
         against = returned | ~self.liked
         if not against.any():
             return undone
-        pair = pd.Index(self.user.astype(np.int64) << 32 | self.item.view(np.uint32))
-        contested = np.flatnonzero(pair.duplicated(keep=False))
-        contested = contested[pair[contested].isin(pair[against])]
-        if len(contested):
-            events, pair = self.take(contested), pair[contested]
+        by_pair = sorting.order(self.user * (self.item.max() + np.int64(2)) + self.item)
+        starts, sizes = sorting.runs(self.user[by_pair], self.item[by_pair])
+        mixed = np.flatnonzero((sizes > 1) & np.logical_or.reduceat(against[by_pair], starts))
+        if len(mixed):
+            pair, places = ranges(starts[mixed], sizes[mixed])
+            contested = by_pair[places]
+            events = self.take(contested)
             sums = pd.DataFrame({"net": events.weight, "all": np.abs(events.weight)}, dtype=float)
             sums = sums.groupby(pair).cumsum()
             # Sums such as 0.1 + 0.2 - 0.3 leave a residue that is no purchase.
@@ -124,7 +127,7 @@ class Timeline:
             )
         columns: Any = {name: np.append(vars(earlier)[name], vars(later)[name]) for name in COLUMNS}
         both = dataclasses.replace(self, **columns)
-        order = np.lexsort((both.time, both.user))
+        order = sorting.order(both.user, both.time)
         # The later events keep their order among themselves.
         return both.take(order), np.flatnonzero(order >= len(earlier))
 

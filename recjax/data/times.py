@@ -10,8 +10,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
+from recjax import cores
 from recjax.data.values import distinct_texts, numbers, refuse, spread
 from recjax.errors import RecjaxError
 
@@ -123,7 +125,9 @@ def _refuse_packed_dates(column: pd.Series, source: str) -> None:
     """`31122023` and `12.2023` are numbers, but not in the order of their dates."""
     day = r"(?:0?[1-9]|[12]\d|3[01])"
     packed = rf"(?:{day}(?:0[1-9]|[12]\d|3[01])|(?:0?[1-9]|1[0-2])\.)(?:19[7-9]\d|20\d\d)"
-    sample = column.iloc[:: len(column) // 1000 + 1].astype(str)
+    chosen = np.zeros(len(column), bool)  # a slice with steps would copy the whole column first
+    chosen[:: len(column) // 1000 + 1] = True
+    sample = pd.Series(column.array[chosen]).astype(str)
     if (
         sample.str.fullmatch(packed).all()
         and not sample.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all()
@@ -150,7 +154,8 @@ def _plain(column: pd.Series) -> np.ndarray | None:
         for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with contextlib.suppress(pa.ArrowInvalid):
                 cells[:1].cast(kind)  # a cast goes through all cells before it fails
-                return cells.cast(kind).to_numpy()
+                cast = functools.partial(pc.cast, target_type=kind)
+                return pa.chunked_array(cores.each(cast, cells.chunks, size=len(cells))).to_numpy()
     return None
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from recjax.data import sorting
 from recjax.data.features.content import Content
 from recjax.data.features.encoder import Encoder
 from recjax.data.feedback import Feedback
@@ -56,15 +57,24 @@ class TrainingSet:
         """The share of the events that came after each. Without times, none did."""
         if self.events.time is None:
             return np.zeros(len(self.events))
-        _, moment, sizes = np.unique(self.events.time, return_inverse=True, return_counts=True)
-        return (1 - np.cumsum(sizes) / len(self.events))[moment]
+        order, ages = sorting.order(self.events.time), np.empty(len(self.events))
+        starts, sizes = sorting.runs(self.events.time[order])
+        ages[order] = np.repeat(1 - (starts + sizes) / len(ages), sizes)
+        return ages
+
+    @functools.cached_property
+    def like_ages(self) -> np.ndarray:
+        """For each entry of `feedback.likes`, the age of its latest event."""
+        ages = np.ones(self.feedback.likes.nnz + 1)
+        np.minimum.at(ages, self.like_of_event, self.ages)
+        return ages[:-1]
 
     @functools.cached_property
     def like_of_event(self) -> np.ndarray:
         """The entry of `feedback.likes` that each event adds to, or else their number."""
         events, likes = self.events, self.feedback.likes
         numbers = sp.csr_array(
-            (np.arange(1, likes.nnz + 1), likes.indices, likes.indptr), likes.shape
+            (np.arange(1, likes.nnz + 1, dtype=np.int32), likes.indices, likes.indptr), likes.shape
         )
         entry = numbers[events.user, events.item] - 1
         adds = (

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recjax.data.ids import MISSING
+from recjax.data.ids import MISSING, factorized
 from recjax.errors import RecjaxError
 
 
@@ -56,13 +56,13 @@ def _parse_numbers(
 
 def distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each cell's place (-1 if empty) among the distinct texts, so that each is parsed once."""
-    codes, distinct = pd.factorize(column)
+    codes, distinct = factorized(column)
     if distinct.dtype.kind == "f":
         distinct = np.asarray(distinct).astype(str)
     texts = pd.Series(distinct).astype("string[pyarrow]").str.strip()
     present = ~texts.str.lower().isin(MISSING).to_numpy(bool)
-    places = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)
-    return places[codes], texts[present].reset_index(drop=True)
+    places = np.append(np.where(present, np.cumsum(present) - 1, -1), -1).astype(np.int32)
+    return codes if present.all() else places[codes], texts[present].reset_index(drop=True)
 
 
 def spread(flags: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, cast
 
 import jax
 import numpy as np
 
 from recjax import training
+from recjax.data import sorting
 from recjax.data.features.content import Content
 from recjax.data.training_set import TrainingSet
 from recjax.errors import RecjaxError, UnsuitedDataError, check_real
@@ -143,7 +145,7 @@ class ACCM(TowerModel):
         rated = np.flatnonzero(events.rated())
         ratings = cast(np.ndarray, events.rating)[rated]
         # Sorted, so that the order of the input changes nothing.
-        order = np.lexsort((ratings, events.pair_keys()[rated]))
+        order = sorting.order(events.pair_keys()[rated], ratings)
         mean, spread = _rating_scale(data)["rating_scale"]
         standard = ((ratings[order] - mean) / spread).astype(np.float32)
         user, item = jax.device_put((events.user[rated[order]], events.item[rated[order]]))
@@ -153,7 +155,7 @@ class ACCM(TowerModel):
         plan = training.Plan.stepwise(epochs, steps, patience=20)
         return Ratings(user, item, jax.device_put(standard), batch_size), plan
 
-    def _id_vectors(self, data: TrainingSet, rng: np.random.Generator) -> list[np.ndarray]:
+    def _id_vectors(self, data: TrainingSet, rng: np.random.Generator) -> Sequence[np.ndarray]:
         if not self.predicts_ratings:
             return super()._id_vectors(data, rng)
         return [rng.normal(0, NOISE, (size, self.dim)) for size in data.feedback.seen.shape]

@@ -1,6 +1,5 @@
 """From histories to query vectors, with short histories packed into shared rows."""
 
-import concurrent.futures
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from recjax import nn
+from recjax import cores, nn
 from recjax.data.timeline import ranges
 from recjax.models.blocks import full_precision
 
@@ -58,8 +57,7 @@ def last_states(
     run(0)
     if len(ids) > 1:
         weights = jax.device_put(weights)
-        with concurrent.futures.ThreadPoolExecutor(2) as pool:
-            list(pool.map(run, range(1, len(ids))))
+        cores.each(run, range(1, len(ids)), threads=2)
     return states
 
 

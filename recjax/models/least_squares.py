@@ -1,7 +1,5 @@
 """One half of alternating least squares: every row's weighted ridge regression at once."""
 
-import concurrent.futures
-import os
 from typing import NamedTuple
 
 import jax
@@ -10,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from jax import lax
 
+from recjax import cores
 from recjax.data.timeline import ranges
 from recjax.indexing import add, take, take_rows
 from recjax.models.blocks import full_precision
@@ -17,7 +16,6 @@ from recjax.models.blocks import full_precision
 _STEPS = 2
 _WIDTH = 16
 _LEAST_CHUNKS = 128
-_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Blocks(NamedTuple):
@@ -56,7 +54,7 @@ class Layout(NamedTuple):
             edges.append(min(full, first + height))
         block, row = ranges(np.array(edges[:-1]), np.diff(edges))
         first_row = np.array(edges)[block]
-        threads = min(_THREADS, len(edges) - 1) if jax.default_backend() == "cpu" else 1
+        threads = min(cores.COUNT, len(edges) - 1) if jax.default_backend() == "cpu" else 1
         count = -(-(len(edges) - 1) // threads) * threads
         first_chunk = block.astype(np.int64) * size + before[:-1] - before[first_row]
         entries = np.repeat(first_chunk * _WIDTH - matrix.indptr[:-1], sizes)
@@ -98,8 +96,7 @@ def solve(
             return _solve(blocks, rows, columns, variances, strength, overshoot).block_until_ready()
 
     # A block is too small for XLA to spread over the cores, so each core takes blocks of its own.
-    with concurrent.futures.ThreadPoolExecutor(len(layout.shares)) as pool:
-        return _gathered(list(pool.map(run, layout.shares)), layout.places)
+    return _gathered(cores.each(run, layout.shares), layout.places)
 
 
 @jax.jit

@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from jax import lax
 
 from recjax import losses, seen
+from recjax.data import sorting
 from recjax.data.feedback import entry_rows
-from recjax.data.interactions import Interactions
+from recjax.data.training_set import TrainingSet
 from recjax.indexing import below, take
 from recjax.training import Batch, Params
 
@@ -172,17 +172,19 @@ def damped(likes: sp.csr_array) -> sp.csr_array:
     return _repeated(likes, copies)
 
 
-def recent(likes: sp.csr_array, events: Interactions, share: float, span: float) -> sp.csr_array:
+def recent(likes: sp.csr_array, data: TrainingSet, share: float, span: float) -> sp.csr_array:
     """The likes with more copies of each user's latest, which then make up about `share` of them.
 
     A like's copies halve with every `span` likes that came after it. Equal times share their rank,
     so a user whose likes all have one time draws them all alike.
     """
     rows, sizes = entry_rows(likes), np.diff(likes.indptr)
-    latest = pd.Series(events.time).groupby(events.pair_keys()).max()
-    times = latest.reindex(rows.astype(np.int64) * events.num_items + likes.indices)
-    later = times.groupby(rows).rank(ascending=False).to_numpy() - 1
-    weights = 0.5 ** ((later - pd.Series(later).groupby(rows).transform("min").to_numpy()) / span)
+    own = data.feedback.likes
+    ages = sp.csr_array((data.like_ages, own.indices, own.indptr), own.shape)[rows, likes.indices]
+    order = sorting.order(rows, ages)
+    starts, ties = sorting.runs(rows, ages[order])
+    ranks, weights = np.repeat(starts + ties / 2, ties), np.empty(likes.nnz)
+    weights[order] = np.exp2((ranks[likes.indptr[rows]] - ranks) / span)
     weights /= np.bincount(rows, weights, len(sizes))[rows]
     extra = np.rint(weights * sizes[rows] * (share / (1 - share)))
     return _repeated(likes, 1 + extra.astype(np.int32))

@@ -30,25 +30,27 @@ def check_half_life(name: str, value: object) -> None:
         check_real(name, value)
 
 
-def counts(data: TrainingSet, half_life: float) -> sp.csr_array:
-    """For each like, its events. They halve with each half-life, down to a floor."""
-    events, likes = data.events, data.feedback.likes
-    latest = np.ones(events.num_users)
-    np.minimum.at(latest, events.user, data.ages)
-    faded = np.maximum(0.5 ** ((data.ages - latest[events.user]) / half_life), _FAINTEST)
+def counts(data: TrainingSet, half_life: float, events: Any = slice(None)) -> sp.csr_array:
+    """For each like, its events among these. They halve with each half-life, down to a floor."""
+    user, ages, likes = data.events.user[events], data.ages[events], data.feedback.likes
+    latest = np.ones(data.events.num_users)
+    np.minimum.at(latest, user, ages)
+    faded = _faded(ages - latest[user], half_life, _FAINTEST)
     # Apart from the rest, so that the floor keeps the order within a history that is long past.
-    faded *= np.maximum(0.5 ** (latest / half_life), _FAINTEST**0.5)[events.user]
-    sums = np.bincount(data.like_of_event, faded, likes.nnz + 1)[:-1]
+    faded *= _faded(latest, half_life, _FAINTEST**0.5)[user]
+    sums = np.bincount(data.like_of_event[events], faded, likes.nnz + 1)[:-1]
     return sp.csr_array((sums.astype(np.float32), likes.indices, likes.indptr), likes.shape)
 
 
 def popularity(data: TrainingSet, half_life: float) -> np.ndarray:
     """How many users like each item. A user counts half with each half-life since they last did."""
-    likes = data.feedback.likes
-    ages = np.ones(likes.nnz + 1)
-    np.minimum.at(ages, data.like_of_event, data.ages)
-    faded = np.maximum(0.5 ** (ages[:-1] / half_life), _FAINTEST)
+    likes, faded = data.feedback.likes, _faded(data.like_ages, half_life, _FAINTEST)
     return np.bincount(likes.indices, faded, likes.shape[1]).astype(np.float32)
+
+
+def _faded(ages: np.ndarray, half_life: float, floor: float) -> np.ndarray:
+    powers = ages / -half_life
+    return np.exp2(np.maximum(powers, math.log2(floor), out=powers), out=powers)
 
 
 class Trial:
@@ -72,12 +74,17 @@ class Trial:
         kept = (user >= 0) & (item >= 0) & (np.diff(self.before.feedback.likes.indptr) > 0)[user]
         size = max(_MOST_SCORES // known.num_items, 100)
         self.users = np.sort(np.random.default_rng(seed).permutation(np.unique(user[kept]))[:size])
+        self._events = np.flatnonzero(np.isin(known.user, self.users))
         shape = (known.num_users, known.num_items)
         pairs = sp.coo_array((kept[kept], (user[kept], item[kept])), shape).tocsr()
         self._targets = pairs[self.users].toarray()
         self._unseen = ~self.before.feedback.seen[self.users].toarray()
         self._new = self._targets & self._unseen
         self.repeats = bool(self._new.sum() < 0.95 * self._targets.sum())
+
+    def counts(self, half_life: float) -> sp.csr_array:
+        """The `counts` of the users who are tested."""
+        return counts(self.before, half_life, self._events)[self.users]
 
     def of_new(self, scores: np.ndarray) -> float:
         """The NDCG of `[len(users), num_items]` scores among unseen items, summed over users."""

@@ -73,7 +73,7 @@ class BuyAgain:
         trial = recency.Trial(data, seed)
 
         def score(half_life: float) -> float:
-            own = recency.counts(trial.before, half_life)[trial.users].toarray()
+            own = trial.counts(half_life).toarray()
             return trial.of_all(own * _tie_breakers(recency.popularity(trial.before, 0.1)))
 
         chosen = trial.best(self, {"half_life": 0.4}, {"half_life": recency.HALF_LIVES}, score)

@@ -1,9 +1,14 @@
 """A warm start for matrix factorisation from a few power iterations."""
 
+import functools
+import operator
+
 import numpy as np
 import scipy.sparse as sp
 
-from recjax.data.feedback import entry_rows
+from recjax import cores
+
+_MOST_PARTS = 4  # on any number of cores, so that the sums are rounded alike
 
 
 def spectral_vectors(
@@ -24,30 +29,46 @@ def spectral_vectors(
     user_degree = np.maximum(np.diff(likes.indptr), 1).astype(np.float32)
     item_degree = np.maximum(np.bincount(likes.indices, minlength=likes.shape[1]), 1).astype("f")
     item_degree += smoothing
-    values = (user_degree**-0.5)[entry_rows(likes)] * (item_degree**-0.5)[likes.indices]
-    matrix = sp.csr_array((values, likes.indices, likes.indptr), shape=likes.shape)
+
+    def normalised(part: slice) -> sp.csr_array:
+        offsets = likes.indptr[part.start : part.stop + 1]
+        columns = likes.indices[offsets[0] : offsets[-1]]
+        values = np.repeat(user_degree[part] ** -0.5, np.diff(offsets))
+        values *= (item_degree**-0.5)[columns]
+        shape = (len(offsets) - 1, likes.shape[1])
+        return sp.csr_array((values, columns, offsets - offsets[0]), shape)
+
+    size = max(likes.nnz // _MOST_PARTS + 1, 2**17)
+    parts = cores.each(normalised, cores.blocks(np.diff(likes.indptr), size))
     items = rng.standard_normal((likes.shape[1], dim), np.float32)
     for _ in range(iterations):
-        items = matrix.T @ (matrix @ items)
+        items = functools.reduce(operator.iadd, cores.each(functools.partial(_gram, items), parts))
         rotation, lengths = _principal_axes(items)
         items = items @ (rotation / lengths)
-    users = matrix @ items
+    users = np.concatenate(cores.each(lambda part: part @ items, parts))
     rotation, singular = _principal_axes(users)
     users = users @ (rotation / np.sqrt(singular))
     items = items @ (rotation * np.sqrt(np.nan_to_num(singular, posinf=0)))
     # Trained user vectors are of like length, and item vectors grow with popularity.
-    return users * user_degree[:, None] ** -0.3, items * item_degree[:, None] ** 0.4
+    users *= user_degree[:, None] ** -0.3
+    items *= item_degree[:, None] ** 0.4
+    return users, items
 
 
 def warm_start(
     likes: sp.csr_array, dim: int, rng: np.random.Generator, length: float
-) -> list[np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
     """User and item vectors of about this length. Noise lets factors at zero be trained."""
-    noise = [rng.standard_normal((size, dim), np.float32) / dim**0.5 for size in likes.shape]
-    return [
-        length * rows / np.sqrt(np.vecdot(rows, rows).mean()) + 0.01 * jitter
-        for rows, jitter in zip(spectral_vectors(likes, dim, rng), noise, strict=True)
-    ]
+    users, items = spectral_vectors(likes, dim, rng)
+    for rows in (users, items):
+        rows *= length / np.sqrt(np.vecdot(rows, rows).mean())
+        for part in np.array_split(rows, rows.size // 2**20 + 1):
+            part += (rng.random(part.shape, np.float32) - 0.5) * (0.035 / dim**0.5)
+    return users, items
+
+
+def _gram(items: np.ndarray, part: sp.csr_array) -> np.ndarray:
+    return part.T @ (part @ items)
 
 
 def _principal_axes(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from jax import lax
 
 from recjax import nn, seen
+from recjax.data import sorting
 from recjax.data.timeline import Timeline
 from recjax.indexing import below, take
 
@@ -75,7 +76,8 @@ class Stream(NamedTuple):
         marks = (np.arange(len(events)) + 0.5) * (weights[-1] / len(events))
         visits = np.searchsorted(weights, marks).astype(np.int32)
         keys = events.user.astype(np.int64) * shape[1] + events.item
-        first = np.unique(keys, return_index=True)[1]
+        order = sorting.order(keys)
+        first = order[sorting.firsts(keys[order])]
         pairs = (np.ones(len(first), bool), (events.user[first], events.item[first]))
         sets = seen.ItemSets.from_csr(sp.coo_array(pairs, shape).tocsr())
         columns = (events.user, place, events.item, timeline.item[successors], visits)

@@ -109,7 +109,7 @@ class Timely:
 
         @functools.lru_cache(2)
         def sums(half_life: float) -> tuple[np.ndarray, np.ndarray]:
-            own = recency.counts(trial.before, half_life)[trial.users].power(_DAMPING)
+            own = trial.counts(half_life).power(_DAMPING)
             weights, _, unit = similarities()
             return dense(own @ weights), own.toarray() * np.float32(unit)
 

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Protocol
 
 import jax
@@ -225,7 +225,7 @@ class TowerModel(abc.ABC):
             epochs = max(round(wanted / steps), 1)
         return task, training.Plan.stepwise(epochs, steps, patience=10)
 
-    def _id_vectors(self, data: TrainingSet, rng: np.random.Generator) -> list[np.ndarray]:
+    def _id_vectors(self, data: TrainingSet, rng: np.random.Generator) -> Sequence[np.ndarray]:
         return warm_start(data.feedback.likes, self.dim, rng, 1.3)
 
     def _start(

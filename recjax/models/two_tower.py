@@ -68,7 +68,7 @@ class TwoTower(TowerModel):
         likes = super()._positives(data)
         if not self.recency or data.events.time is None:
             return likes
-        return pairwise.recent(likes, data.events, self.recency, _HALF_LIFE)
+        return pairwise.recent(likes, data, self.recency, _HALF_LIFE)
 
     def _objective(
         self, data: TrainingSet, task: Any, sides: Sides, regularization: Any, seed: int

@@ -79,7 +79,7 @@ def test_the_sampled_loss_estimates_the_full_one(bare, sampler):
 def test_recency_draws_the_latest_likes_more_and_leaves_a_basket_alone():
     log = [("a", item, item) for item in range(40)] + [("b", item, 0) for item in range(5)]
     data = events(log[::-1], "time")
-    drawn = pairwise.recent(TrainingSet(data).feedback.likes, data, 0.5, 1)
+    drawn = pairwise.recent(TrainingSet(data).feedback.likes, TrainingSet(data), 0.5, 1)
     a, b = (np.bincount(part) for part in np.split(drawn.indices, drawn.indptr[1:2]))
     assert a[[39, 38, 37, 0]].tolist() == [21, 11, 6, 1] and len(set(b)) == 1
 
