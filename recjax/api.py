@@ -13,7 +13,6 @@ from recjax.evaluation.report import Report
 from recjax.evaluation.surveying import survey
 from recjax.evaluation.tuning import Tuning, tune
 from recjax.fitting import fit
-from recjax.lists import write_lists
 from recjax.models import (
     ACCM,
     BPR,
@@ -34,6 +33,7 @@ from recjax.models import (
     TwoTower,
 )
 from recjax.recommender import Recommender, load
+from recjax.serving.lists import write_lists
 
 __all__ = [
     "ACCM",

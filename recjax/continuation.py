@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from recjax import newcomers, updates
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions
 from recjax.data.joining import joined, without
@@ -15,6 +14,7 @@ from recjax.errors import RecjaxError
 from recjax.models import Model
 from recjax.models.sides import ROLES
 from recjax.recommender import Recommender
+from recjax.serving import newcomers, updates
 from recjax.training import Params
 
 
@@ -70,7 +70,7 @@ class Continuation:
     def with_described(self, model: Recommender) -> Recommender:
         """The new model, before it has weights, with the ids that have features and no events."""
         for role in ROLES:
-            if newcomers.reads(self._start, role):
+            if self._start.reads(role):
                 ids, content = self._start.ids(role), self._start.content[role]
                 ids, described = model.ids(role), Vocabulary(ids.ids[content.usable])
                 model = newcomers.grown(model, role, ids.extended(described)[0])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from recjax import fingerprints, newcomers, updates
+from recjax import fingerprints
 from recjax.continuation import Continuation
 from recjax.data.interactions import Interactions, check_events
 from recjax.data.training_set import TrainingSet
@@ -16,8 +16,9 @@ from recjax.errors import RecjaxError, check_real, check_whole
 from recjax.evaluation.evaluator import evaluate
 from recjax.files import PathLike
 from recjax.models import ContentModel, Model, SequenceModel, settings
-from recjax.models.interface import CountingModel
+from recjax.models.interface import CountingModel, predicts_ratings
 from recjax.recommender import Recommender
+from recjax.serving import newcomers, sequences, updates
 from recjax.training import Monitor, Params
 from recjax.training.checkpoints import Checkpoints
 
@@ -85,7 +86,7 @@ def fit(
     def measure(params: Params, epoch: float) -> dict[str, float]:
         numbers = {"validation": validate(params)} if validate else {}
         if watch:
-            so_far = updates.encoded(_weighted(model, params), users)
+            so_far = sequences.encoded(_weighted(model, params), users)
             row = pd.DataFrame([{"epoch": epoch, **numbers}])
             numbers = {**(watch(dataclasses.replace(so_far, history=row)) or {}), **numbers}
         return numbers
@@ -102,9 +103,9 @@ def fit(
     if isinstance(config, CountingModel):
         model = dataclasses.replace(model, likes=config.counts(params, data))
     if validation is None:
-        return updates.encoded(model, users)
+        return sequences.encoded(model, users)
     others = np.setdiff1d(users, model.users.rows(validation.users.ids))
-    return updates.encoded(model, others).with_history(validation)
+    return sequences.encoded(model, others).with_history(validation)
 
 
 def _unweighted(config: Model, data: TrainingSet) -> Recommender:
@@ -135,10 +136,10 @@ def _unweighted(config: Model, data: TrainingSet) -> Recommender:
     )
 
 
-def check_config(config: object) -> None:
+def check_config(config: object, name: str = "The first argument") -> None:
     """Refuses anything but settings that can be trained."""
     if isinstance(config, type) or not isinstance(config, Model):
-        raise RecjaxError(f"Give a model's settings first, such as rj.BPR(), not {config!r}.")
+        raise RecjaxError(f"{name} must be a model's settings, such as rj.BPR(), not {config!r}.")
     settings.check_trainable(config)
 
 
@@ -151,7 +152,7 @@ def _validator(model: Recommender, events: Interactions, seed: int) -> Callable[
     """Scores weights on the users for whom they matter; on a sample where there are very many."""
     updates.check_readable(model, events)
     model = newcomers.met(model, events)
-    if getattr(model.config, "predicts_ratings", False):
+    if predicts_ratings(model.config):
         return _rating_validator(model, events)
     known = events.item_rows_in(model.items)[events.item] >= 0
     rows = model.users.rows(events.users.ids)
@@ -164,7 +165,7 @@ def _validator(model: Recommender, events: Interactions, seed: int) -> Callable[
     sample = events.take(np.isin(events.user, users))
 
     def score(params: Params) -> float:
-        candidate = updates.encoded(_weighted(model, params), rows[users])
+        candidate = sequences.encoded(_weighted(model, params), rows[users])
         return evaluate(candidate, sample)["ndcg@10"]
 
     return score

@@ -1,37 +1,29 @@
 """A fitted model that answers in the user's own ids."""
 
 import dataclasses
-import functools
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
-from recjax import contexts, explanation, frames, long_tail, newcomers, scorers, storage, updates
-from recjax.data.features.content import Content
+from recjax import scorers, storage
 from recjax.data.features.tables import alike_records
-from recjax.data.ids import Vocabulary, as_ids
-from recjax.data.interactions import Interactions, LikeRule, check_events
+from recjax.data.ids import as_ids
+from recjax.data.interactions import Interactions, check_events
 from recjax.data.sessions import read_sessions
-from recjax.data.timeline import Timeline
-from recjax.errors import RecjaxError, check_share, check_whole, unknown_name
+from recjax.errors import RecjaxError, check_share, unknown_name
 from recjax.files import PathLike
-from recjax.history_ranker import ranker_of
-from recjax.models import ContentModel, Model
-from recjax.models.interface import Vectors, rating_range
+from recjax.models.interface import Vectors
 from recjax.models.sides import ROLES
-from recjax.queries import Queries, seen_on_device
-from recjax.ranker import Ranker
-from recjax.training import Params
+from recjax.serving import contexts, explanation, frames, newcomers, updates
+from recjax.serving.fitted import Fitted
+from recjax.serving.queries import Queries
 
 _RECOMMENDATIONS = pd.Index(["user", "item", "rank", "score", "source"])
 _NEIGHBOURS = pd.Index(["item", "similar", "rank", "score"])
 _SOURCES = np.array(["model", "popular"], object)
-_MOST_ROWS = 500_000_000
 _PART = 2**20
 
 
@@ -45,40 +37,8 @@ class ModelVectors(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Recommender:
-    """What `rj.fit` and `rj.load` return. It needs nothing else to serve.
-
-    Attributes:
-        config: The model's settings.
-        params: Its weights.
-        users: The users of the training data, then those with only features or later events.
-        items: The catalogue: the items that have training events, then any with only features.
-        seen: Users x items, true where the user's history has the item.
-        trained: Whether each user has a query. That takes a like in the training data; for a
-            sequence model one anywhere in the history; or features that the model reads.
-        popularity: How many users like each item.
-        rule: What ratings mean, for the training events and all later ones.
-        history: A row for each epoch: loss, gradient magnitude, validation score and seconds.
-        timeline: The histories in order, if the model reads them.
-        content: The encoded features of `"user"` and `"item"`, if the model reads them, and the
-            encoder of `"context"`.
-        likes: Users x items, with the net weight of each like, if queries are made from them.
-        log: The training events and any later ones, for a fit that goes on from this model.
-    """
-
-    config: Model
-    params: Params
-    users: Vocabulary
-    items: Vocabulary
-    seen: sp.csr_array
-    trained: np.ndarray
-    popularity: np.ndarray
-    rule: LikeRule | None
-    history: pd.DataFrame
-    timeline: Timeline | None = None
-    content: dict[str, Content] = dataclasses.field(default_factory=dict)
-    likes: sp.csr_array | None = None
-    log: tuple[Interactions, ...] = ()
+class Recommender(Fitted):
+    """What `rj.fit` and `rj.load` return. It needs nothing else to serve."""
 
     def recommend(
         self,
@@ -154,23 +114,11 @@ class Recommender:
         events, anonymous = read_sessions(events, self.rule)
         model = newcomers.met(self, events, ["item"])
         model._item_rows(events.items.ids, "events")
-        frame = newcomers.strangers(self, "user", events)
-        if user_features is not None:
-            frame = newcomers.table(self, "user", user_features, lone=events.num_users == 1)
-            if frame.index[0] is None:
-                frame = frame.set_axis(events.users.ids.rename("user"))
-            elif anonymous and len(events) and len(frame) > 1:
-                raise RecjaxError("A list of items is one user's, so user_features takes one row.")
-            else:
-                users = Vocabulary(frame.index)
-                users = users if anonymous else events.users.extended(users)[0]
-                events, anonymous = dataclasses.replace(events, users=users), False
-        ids, rows = self.users.match(events.users.ids)
-        rows = np.array([-1]) if anonymous else rows
+        events, anonymous, frame = newcomers.visitors(self, events, anonymous, user_features)
+        ids, rows = (None, np.array([-1])) if anonymous else self.users.match(events.users.ids)
         queries = updates.queries_after(model, events, rows)
-        if frame is not None or (self.timeline is not None and newcomers.reads(self, "user")):
-            queries = newcomers.asking(model, queries, events.users.ids, rows, frame)
-        listed = np.array([None]) if anonymous else ids.values
+        queries = newcomers.asking(model, queries, events.users.ids, rows, frame)
+        listed = np.array([None]) if ids is None else ids.values
         queries = contexts.given(model, queries, listed, context)
         return model._lists(
             queries, listed, k, exclude_seen, model.allowed(allow, deny), tail_share
@@ -185,9 +133,7 @@ class Recommender:
             The columns `item`, `similar`, `rank` (from 1) and `score`.
         """
         rows = np.arange(len(self.items)) if items is None else self._item_rows(items, "items")
-        k, allowed = self.depth(len(rows), k), self.allowed(allow, deny)
-        itself = np.column_stack([rows, np.ones_like(rows)]).astype(np.int32)
-        scores, similar = self._neighbours.top_k(rows, k, self._every_item, itself, allowed)
+        scores, similar = self.similar(rows, self.depth(len(rows), k), self.allowed(allow, deny))
         query, place = np.nonzero(similar >= 0)
         pairs = (self.items.ids.values.take(side) for side in (rows[query], similar[query, place]))
         return frames.frame(_NEIGHBOURS, *pairs, place + 1, scores[query, place])
@@ -205,10 +151,7 @@ class Recommender:
                 f"predict goes pair by pair, but got {len(user_rows):,} users and "
                 f"{len(item_rows):,} items."
             )
-        user_rows, item_rows = np.broadcast_arrays(user_rows, item_rows)
-        if (bounds := rating_range(self.params)) is not None:
-            return np.clip(self._ratings.pair_scores(user_rows, item_rows), *bounds)
-        return self.queries(user_rows).pair_scores(item_rows)
+        return self.pair_scores(*np.broadcast_arrays(user_rows, item_rows))
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
         """What one score rests on, without any context.
@@ -267,7 +210,7 @@ class Recommender:
 
     def save(self, path: PathLike) -> None:
         """Writes the model to one file, whole or not at all. `rj.load` reads it."""
-        storage.write(path, {f.name: getattr(self, f.name) for f in dataclasses.fields(self)})
+        storage.write(path, self)
 
     def notes(self) -> list[str]:
         """For a model that can read features, a sentence on what it reads of each side."""
@@ -280,97 +223,9 @@ class Recommender:
             for role, content in self.content.items()
         ]
 
-    def ids(self, role: str) -> Vocabulary:
-        """The ids of `"user"` or `"item"`."""
-        return self.users if role == "user" else self.items
-
-    def embed(self, role: str, content: Content) -> np.ndarray:
-        """For a model that reads features, the vectors of any users or items."""
-        return cast(ContentModel, self.config).embed(self.params, role, content).vectors
-
-    def encoded(self, rows: np.ndarray) -> "Recommender":
-        """For a model that reads histories, a copy with the queries of user rows made afresh."""
-        return updates.encoded(self, rows)
-
-    def queries(self, rows: np.ndarray) -> Queries:
-        """The stored queries of user rows, -1 for an unknown user, under the cold policy."""
-        stored = self._stored[rows]
-        return Queries(self._personal, self._popular, stored[:, 0], self._seen, stored[:, 1:])
-
-    def top_k(
-        self, queries: Queries, k: int, allowed: np.ndarray | None, tail_share: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The scores and item rows of the lists that are served, and that evaluation judges."""
-        if tail_share:
-            return queries.top_k_with_tail(k, allowed, self._tail, tail_share)
-        return queries.top_k(k, allowed)
-
-    def head(self, share: float = 0.2) -> np.ndarray:
-        """Which items are in the most liked share of those that have training events."""
-        trained = (
-            self.content["item"].trained >= 0 if self.content else np.ones(len(self.items), bool)
-        )
-        head = np.zeros(len(self.items), bool)
-        head[trained] = long_tail.head(self.popularity[trained], share)
-        return head
-
-    def depth(self, num_lists: int, k: int) -> int:
-        """How long lists of `k` items can get. More rows than one call returns are refused."""
-        check_whole("k", k, least=1)
-        k = min(int(k), len(self.items))
-        if num_lists * k > _MOST_ROWS:
-            raise RecjaxError(
-                f"{num_lists:,} lists of k={k:,} are more than the {_MOST_ROWS:,} rows that one "
-                "call returns. Lower k, or use recommend_in_parts."
-            )
-        return k
-
     def __repr__(self) -> str:
         sizes = f"{len(self.users):,} users, {len(self.items):,} items"
         return "\n  ".join([f"Recommender({self.config}, {sizes})", *self.notes()])
-
-    @functools.cached_property
-    def _personal(self) -> Ranker:
-        return ranker_of(self.config.user_vectors(self.params), self.likes)
-
-    @functools.cached_property
-    def _ratings(self) -> Ranker:
-        """The row -1 of either side stands for an unknown id."""
-        known = cast(ContentModel, self.config).user_vectors(self.params)
-        users, items = (
-            np.vstack([side, self.embed(role, self.content[role].take(np.array([-1])))])
-            for role, side in zip(ROLES, known[:2], strict=True)
-        )
-        return Ranker(users, items, known.scorer)
-
-    @functools.cached_property
-    def _popular(self) -> Ranker:
-        scores = self.params.dense.get("popularity", self.popularity)
-        return Ranker(np.ones((1, 1), np.float32), scores.astype(np.float32)[:, None])
-
-    @functools.cached_property
-    def _tail(self) -> np.ndarray:
-        return ~self.head()
-
-    @functools.cached_property
-    def _neighbours(self) -> Ranker:
-        each = sp.eye_array(len(self.items), dtype=bool, format="csr")
-        return ranker_of(self.config.neighbour_vectors(self.params), each)
-
-    @functools.cached_property
-    def _stored(self) -> np.ndarray:
-        """Each user's query row and span of seen items. A last row stands for unknown users."""
-        rows = np.where(self.trained, np.arange(len(self.users)), -1)
-        columns = [rows, self.seen.indptr[:-1], np.diff(self.seen.indptr)]
-        return np.vstack([np.column_stack(columns), [-1, 0, 0]]).astype(np.int32)
-
-    @functools.cached_property
-    def _seen(self) -> jax.Array:
-        return seen_on_device(self.seen.indices)
-
-    @functools.cached_property
-    def _every_item(self) -> jax.Array:
-        return seen_on_device(np.arange(len(self.items)))
 
     def _describe(self, role: str, source: Any, encoding: str | None) -> "Recommender":
         model = self

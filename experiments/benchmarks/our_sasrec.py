@@ -7,7 +7,7 @@ import numpy as np
 
 import recjax as rj
 from experiments.benchmarks.jobs import Job, as_lists, timed, work
-from recjax import updates
+from recjax.serving import sequences
 
 
 def run(job: Job) -> tuple[np.ndarray, dict[str, Any]]:
@@ -25,7 +25,9 @@ def run(job: Job) -> tuple[np.ndarray, dict[str, Any]]:
         "epochs": int(model.history["epoch"].max()),
         "recommend_first": calls[0][1],
         "recommend_again": min(seconds for _, seconds in calls[1:]),
-        "recommend_encoding": timed(lambda: updates.encoded(model, everyone).recommend(k=job.k))[1],
+        "recommend_encoding": timed(lambda: sequences.encoded(model, everyone).recommend(k=job.k))[
+            1
+        ],
         "one_session": np.median(
             [timed(lambda: model.recommend_for(session))[1] for _ in range(50)]
         ),

@@ -11,12 +11,12 @@ import pandas as pd
 from absl.flags import FlagValues
 
 import recjax as rj
-from recjax import lists
 from recjax.cli import inputs, options, output
 from recjax.cli.output import tell
 from recjax.data.id_lists import read_item_ids
 from recjax.errors import check_real
 from recjax.models import named, settings
+from recjax.serving import lists
 
 _DATA_INPUTS = ("data", "validation", "user_features", "item_features")
 _SERVING_INPUTS = ("model_file", "allow", "deny", *_DATA_INPUTS)

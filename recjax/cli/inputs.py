@@ -8,13 +8,14 @@ from typing import Any
 
 from absl.flags import FlagValues
 
-from recjax import newcomers
 from recjax.cli.options import COLUMN_FLAGS, PLAIN_READ_FLAGS
 from recjax.data.interactions import Interactions, LikeRule
 from recjax.data.reading import read
 from recjax.errors import RecjaxError, unknown_name
-from recjax.models import Model, named
+from recjax.models import Model, named, settings
 from recjax.recommender import Recommender, load
+
+_NEXT_SETTING = r",(?=\s*\w+=)(?![^(]*\))"
 
 
 def events(
@@ -47,7 +48,7 @@ def saved_model(flags: FlagValues) -> Recommender:
     model = load(flags.model_file)
     for role, add in (("user", model.add_users), ("item", model.add_items)):
         table = flags[f"{role}_features"].value
-        if table is not None and (flags.data is None or newcomers.reads(model, role)):
+        if table is not None and (flags.data is None or model.reads(role)):
             add(table, encoding=flags.encoding)
     return model
 
@@ -67,6 +68,19 @@ def _value(text: str) -> Any:
         return math.inf if text == "inf" else text
 
 
+def _sampler(text: str) -> Any:
+    """One of recjax's samplers from its spelling, such as `RankMixture(mean_rank=300)`."""
+    name = text.partition("(")[0].strip()
+    if name not in settings.SAMPLER_KINDS:
+        raise unknown_name("sampler", name, settings.SAMPLER_KINDS)
+    try:
+        call: Any = ast.parse(text, mode="eval").body
+        options = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        return settings.SAMPLER_KINDS[name](*map(ast.literal_eval, call.args), **options)
+    except (SyntaxError, AttributeError, TypeError, ValueError) as error:
+        raise RecjaxError(f"--set cannot make a sampler of {text!r}: {error}") from error
+
+
 def _columns(text: str | None) -> Any:
     if text is None or text.lower() == "false":
         return text and False
@@ -78,8 +92,8 @@ def config(flags: FlagValues, start: Recommender | None = None) -> tuple[Model, 
     """The settings of `--model`, or else of `start`, with `--set` applied; and the names set."""
     base = start.config if start and not flags["model"].present else named(flags.model)()
     base = start.config if start and type(base) is type(start.config) else base
-    fields, settings = [field.name for field in dataclasses.fields(base)], {}
-    for assignment in (part for text in flags.set for part in re.split(r",(?=\s*\w+=)", text)):
+    fields, given = [field.name for field in dataclasses.fields(base)], {}
+    for assignment in (part for text in flags.set for part in re.split(_NEXT_SETTING, text)):
         setting, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise RecjaxError(f"--set takes name=value, such as dim=128, not {assignment!r}.")
@@ -87,5 +101,6 @@ def config(flags: FlagValues, start: Recommender | None = None) -> tuple[Model, 
             raise unknown_name(
                 f"{type(base).__name__} setting", setting, fields or ["(it has none)"]
             )
-        settings[setting] = _value(value)
-    return dataclasses.replace(base, **settings), list(settings)
+        spelled = setting == "sampler" and "(" in value
+        given[setting] = _sampler(value) if spelled else _value(value)
+    return dataclasses.replace(base, **given), list(given)

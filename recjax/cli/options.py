@@ -90,7 +90,7 @@ def _define() -> flags.FlagValues:
         "time_format": "How times are spelled, such as %d/%m/%Y.",
         "user_features": "A file with a row for each user. For a saved model, new users.",
         "item_features": "A file with a row for each item. For a saved model, new items.",
-        "feature_types": "Types instead of the inferred ones, such as zip=category,url=ignore.",
+        "feature_types": "Types to use, such as zip=category,url=ignore. A model keeps its own.",
         "encoding": "The encoding of text that is not UTF-8, UTF-16 or Windows-1252.",
     }
     for name, description in text.items():

@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
-from recjax import files, lists
+from recjax import files
 from recjax.errors import RecjaxError
+from recjax.serving import lists
 
 
 def tell(message: object) -> None:

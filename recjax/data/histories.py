@@ -12,6 +12,16 @@ from recjax.data.feedback import entry_rows
 from recjax.data.timeline import COLUMNS, Timeline, ranges
 
 
+def rows_of(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
+    """`matrix[rows]`, in which the row -1 is empty."""
+    start = matrix.indptr[rows]
+    sizes = (matrix.indptr[rows + 1] - start) * (rows >= 0)
+    places, offsets = ranges(start, sizes)[1], np.zeros(len(rows) + 1, matrix.indices.dtype)
+    np.cumsum(sizes, out=offsets[1:])
+    entries = (matrix.data[places], matrix.indices[places], offsets)
+    return sp.csr_array(entries, (len(rows), matrix.shape[1]))
+
+
 @dataclasses.dataclass(frozen=True)
 class Histories:
     """Spans of one timeline. They may overlap, so their rows are built only when asked for.

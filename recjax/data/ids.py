@@ -14,6 +14,7 @@ from recjax import cores
 from recjax.errors import RecjaxError
 
 _WHOLE = r"^(0|-?[1-9][0-9]*)(\.0+)?$"
+_FEW = 1000  # ids, as in a request, for which setting up a hash table is most of the work
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 """How exports spell an empty cell, in lower case."""
 
@@ -27,6 +28,8 @@ def as_text(value: Any) -> str:
 
 def as_ids(values: Any) -> pd.Index:
     """One id or a collection of them as an index, without passing any through a float."""
+    if isinstance(values, pd.Index):
+        return values
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         values = [values]
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -34,7 +37,7 @@ def as_ids(values: Any) -> pd.Index:
     if hasattr(values, "__array__"):
         if np.ndim(values) > 1:
             raise RecjaxError(f"Expected a list of ids, not a table of shape {np.shape(values)}.")
-        return pd.Index(values if isinstance(values, pd.Index) else np.atleast_1d(values))
+        return pd.Index(np.atleast_1d(values))
     values = list(values)
     if all(isinstance(value, int | np.integer) and abs(int(value)) < 2**63 for value in values):
         return pd.Index(np.array(values, np.int64))
@@ -78,7 +81,7 @@ class Vocabulary:
     """Distinct ids, integers or text. An id's position is its row in every table."""
 
     def __init__(self, ids: Any) -> None:
-        self.ids = pd.Index(ids)
+        self.ids = ids if isinstance(ids, pd.Index) else pd.Index(ids)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -103,6 +106,9 @@ class Vocabulary:
             column: The ids.
             from_text: Whether the source has no types of its own, so that `7` means a number.
         """
+        if column.dtype == np.int64 and len(column) < _FEW:
+            distinct, rows = np.unique(column.to_numpy(), return_inverse=True)
+            return cls(distinct), rows.astype(np.int32)
         codes, distinct = factorized(column)
         values, present = _typed(distinct, from_text)
         rows = np.full(len(distinct) + 1, -1, np.int32)

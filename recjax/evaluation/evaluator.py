@@ -4,12 +4,12 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from recjax import newcomers
 from recjax.data.interactions import Interactions, check_events
 from recjax.errors import RecjaxError, check_real, check_share, check_whole
 from recjax.evaluation.report import Report
 from recjax.evaluation.targets import Targets
 from recjax.recommender import Recommender
+from recjax.serving import newcomers
 
 
 def evaluate(

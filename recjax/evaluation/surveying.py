@@ -11,7 +11,7 @@ from recjax.errors import RecjaxError, UnsuitedDataError, check_real, check_whol
 from recjax.evaluation import holdout
 from recjax.evaluation.evaluator import evaluate
 from recjax.evaluation.findings import ALLOWED, NEW, Run, Survey
-from recjax.fitting import fit
+from recjax.fitting import check_config, fit
 from recjax.models import MODELS, Model, named
 from recjax.recommender import Recommender
 
@@ -136,10 +136,7 @@ def _configs(models: Sequence[str] | Mapping[str, Model] | None) -> dict[str, Mo
         kinds = map(named, [models] if isinstance(models, str) else models or ())
         return {kind.__name__.lower(): kind() for kind in kinds}
     for name, config in models.items():
-        if isinstance(config, type) or not isinstance(config, Model):
-            raise RecjaxError(
-                f"models[{name!r}] must be settings, such as rj.BPR(), not {config!r}."
-            )
+        check_config(config, f"models[{name!r}]")
     return {str(name): config for name, config in models.items()}
 
 

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax import contexts, metrics, updates
+from recjax import metrics
 from recjax.data.feedback import Feedback, entry_rows
 from recjax.data.ids import Vocabulary, as_ids, as_text
 from recjax.data.interactions import Interactions
 from recjax.evaluation.rating_errors import RatingErrors
-from recjax.models.interface import rating_range
+from recjax.models.interface import predicts_ratings
 from recjax.recommender import Recommender
+from recjax.serving import contexts, updates
 
 _TARGETS_PER_ROW = 32
 
@@ -134,7 +135,7 @@ class Targets:
         self, test: Interactions, query: np.ndarray, asked: np.ndarray, pairs: sp.csr_array
     ) -> RatingErrors | None:
         """`query` is each test event's, and `asked` says whether it has one."""
-        if rating_range(self.model.params) is None or test.rating is None:
+        if not predicts_ratings(self.model.config) or test.rating is None:
             return None
         keys = pd.Index(self.query.astype(np.int64) << 32 | pairs.indices)
         target = keys.get_indexer(query.astype(np.int64) << 32 | test.item)

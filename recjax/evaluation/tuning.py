@@ -19,6 +19,7 @@ from recjax.evaluation.comparison import lower_wins
 from recjax.evaluation.evaluator import evaluate
 from recjax.fitting import check_config, fit
 from recjax.models import BuyAgain, Model, settings
+from recjax.models.interface import predicts_ratings
 from recjax.recommender import Recommender
 
 _CHECKS = 4
@@ -95,7 +96,7 @@ def tune(
     check_whole("trials", trials, least=1)
     check_whole("seed", seed, least=0)
     deadline, space = time.perf_counter() + 60 * minutes, _space(config, space)
-    metric = metric or ("rmse" if getattr(config, "predicts_ratings", False) else "ndcg@10")
+    metric = metric or ("rmse" if predicts_ratings(config) else "ndcg@10")
     k = int(length) if (length := metric.partition("@")[2]).isdecimal() else 10
     exclude_seen = not isinstance(config, BuyAgain) if exclude_seen is None else exclude_seen
     if validation is None:

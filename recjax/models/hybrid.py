@@ -11,7 +11,7 @@ from recjax import long_tail, training
 from recjax.data.features.content import Content
 from recjax.data.timeline import Timeline
 from recjax.data.training_set import TrainingSet
-from recjax.errors import RecjaxError, check_real
+from recjax.errors import RecjaxError, check_flag, check_real
 from recjax.models import described, hybrid_vectors, priors
 from recjax.models.bags import Bags, shared, telling_share
 from recjax.models.cdn import frequency_features
@@ -64,8 +64,7 @@ class Hybrid(SASRec):
         if self.events not in ("all", "likes"):
             raise RecjaxError(f'Hybrid takes events="all" or "likes", not {self.events!r}.')
         for name in ("features", "gate"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise RecjaxError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+            check_flag(name, getattr(self, name))
         check_real("cold_share", self.cold_share, zero=True, below=1)
         for name in ("rebalancing", "aversion", "resemblance"):
             check_real(name, getattr(self, name), zero=True, below=100)

@@ -145,6 +145,6 @@ class GatedModel(ContentModel, Protocol):
         """The weights of the two ids in one pair's score, given those in their own vectors."""
 
 
-def rating_range(params: Params) -> np.ndarray | None:
-    """The lowest and highest training rating, which only a model that predicts ratings keeps."""
-    return params.dense.get("rating_range")
+def predicts_ratings(config: Model) -> bool:
+    """Whether scores are ratings. Such a model keeps their range as the weights `rating_range`."""
+    return getattr(config, "predicts_ratings", False)

@@ -15,6 +15,12 @@ Space = dict[str, tuple[float, float] | list[Any]]
 A range is of whole numbers if both ends are, and logarithmic unless it starts at zero.
 """
 
+SAMPLER_KINDS: dict[str, Any] = {
+    name: getattr(samplers, name)
+    for name in ("Adaptive", "Geometric", "Popularity", "RankMixture", "Uniform")
+}
+"""The samplers that a model file and the command line can spell."""
+
 SHARED_SAMPLERS: dict[str, Any] = {
     "popularity": samplers.Popularity(0.5, 1.0),
     "uniform": samplers.Uniform(),

@@ -219,7 +219,7 @@ def test_a_saved_model_answers_the_same(model, shop, tmp_path):
         (lambda model: model.predict([1, 2], [1, 2, 3]), "pair by pair"),
         (lambda model: rj.evaluate(model, pd.DataFrame()), "rj.read"),
         (lambda model: rj.evaluate(model, plain_events([(1, "other")])), "No item"),
-        (lambda model: rj.fit(type(model.config), events([(1, 1)])), "settings first"),
+        (lambda model: rj.fit(type(model.config), events([(1, 1)])), "a model's settings"),
     ],
 )
 def test_mistakes_are_named(model, call, cause):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recjax as rj
-from recjax import ranker
+from recjax.serving import ranker
 from tests.events import events, with_scores
 
 

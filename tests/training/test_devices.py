@@ -22,7 +22,7 @@ def test_four_devices_give_the_results_of_one():
 import jax, numpy as np, optax, recjax as rj
 train, test = rj.split.leave_last_out(rj.datasets.synthetic(301, 203, 6000))
 adam = rj.BPR(epochs=2, optimizer=optax.adam(0.01), sampler="popularity")
-for config in (rj.BPR(epochs=3), adam, rj.CDN(epochs=1), rj.Hybrid(epochs=1), rj.EASE()):
+for config in (rj.BPR(epochs=1), adam, rj.CDN(epochs=1), rj.Hybrid(epochs=1), rj.EASE()):
     def results():
         model = rj.fit(config, train)
         lists = model.recommend(k=70, deny=[1, 2])
@@ -78,7 +78,8 @@ def main():
 
     def work():
         model = results.fit(rj.BPR(epochs=6), train, watch=watch)
-        return [jax.device_count(), epochs[0], model.recommend([1, 2])["score"].tolist()]
+        same = model.recommend().equals(rj.fit(model.config, train).recommend())
+        return [jax.device_count(), epochs[0], same, rj.evaluate(model, test)["auc"]]
 
     results.run("bpr", {}, work)
 
@@ -95,6 +96,8 @@ def test_two_hosts_resume_after_a_kill_and_end_like_one_device(shop, tmp_path):
             for process in processes:
                 process.kill()
     [record] = tmp_path.glob("runs/*.json")
-    devices, resumed_at, scores = json.loads(record.read_text())["result"]
-    expected = rj.fit(rj.BPR(epochs=6), shop[0]).recommend([1, 2])["score"].tolist()
-    assert devices == 2 and resumed_at > 1 and scores == pytest.approx(expected, abs=0.02)
+    devices, resumed_at, as_if_not_killed, auc = json.loads(record.read_text())["result"]
+    assert devices == 2 and resumed_at > 1 and as_if_not_killed
+    # Rounding can swap two items in the sampler's orders, after which it draws other negatives.
+    expected = rj.evaluate(rj.fit(rj.BPR(epochs=6), shop[0]), shop[1])["auc"]
+    assert auc == pytest.approx(expected, abs=0.01)

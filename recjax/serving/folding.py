@@ -1,24 +1,21 @@
 """Queries from likes that a model has not trained on."""
 
 import dataclasses
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax.data.histories import Histories
+from recjax.data.histories import Histories, rows_of
 from recjax.data.timeline import Timeline, comparable
 from recjax.models.interface import FoldInModel
-from recjax.queries import Queries
-from recjax.training import Params
-
-if TYPE_CHECKING:
-    from recjax.recommender import Recommender
+from recjax.serving.fitted import AnyFitted, Fitted
+from recjax.serving.queries import Queries
 
 
 def asking(
-    model: "Recommender",
+    model: Fitted,
     queries: Queries,
     rows: np.ndarray,
     later: Timeline,
@@ -34,11 +31,10 @@ def asking(
     else:
         sizes = [np.diff(histories[part].indptr) for part in histories.parts()]
         asked, warm = histories, np.concatenate(sizes) > 0
-    places = np.where(warm, np.arange(len(warm)), -1)
-    return dataclasses.replace(queries, personal=queries.personal.asking(asked), rows=places)
+    return queries.asking(asked, np.where(warm, np.arange(len(warm)), -1))
 
 
-def joined(model: "Recommender", later: Timeline) -> "Recommender":
+def joined(model: AnyFitted, later: Timeline) -> AnyFitted:
     """The model with these events, which go by its user rows, in its likes and its queries."""
     rows, user = np.unique(later.user, return_inverse=True)
     later, users = dataclasses.replace(later, user=user.astype(np.int32)), np.arange(len(rows))
@@ -47,16 +43,16 @@ def joined(model: "Recommender", later: Timeline) -> "Recommender":
     source = np.arange(len(model.users))
     source[rows] = len(source) + users
     likes = sp.vstack([model.likes, histories[users]], "csr")[source]
-    trained, tables = model.trained.copy(), dict(model.params.tables)
+    trained = model.trained.copy()
     trained[rows] = np.diff(likes.indptr)[rows] > 0
-    if "user" in tables:
-        tables["user"] = np.pad(tables["user"], ((0, len(source) - len(tables["user"])), (0, 0)))
-        tables["user"][rows], trained[rows] = _vectors(model, histories, before, rows, users)
-    params = Params(tables, model.params.dense)
-    return dataclasses.replace(model, params=params, likes=likes, trained=trained)
+    if (table := model.params.tables.get("user")) is not None:
+        table = np.pad(table, ((0, len(source) - len(table)), (0, 0)))
+        table[rows], trained[rows] = _vectors(model, histories, before, rows, users)
+        model = model.with_tables(user=table)
+    return dataclasses.replace(model, likes=likes, trained=trained)
 
 
-def _valued(model: "Recommender", later: Timeline, rows: np.ndarray) -> Timeline:
+def _valued(model: Fitted, later: Timeline, rows: np.ndarray) -> Timeline:
     """For a model that counts events: each weighs 1, and nothing if the model has it already."""
     if not hasattr(model.config, "counts"):  # a check against the protocol takes 0.1 ms
         return later
@@ -73,15 +69,13 @@ def _valued(model: "Recommender", later: Timeline, rows: np.ndarray) -> Timeline
     return dataclasses.replace(later, weight=weight)
 
 
-def _likes(model: "Recommender", rows: np.ndarray) -> sp.csr_array:
+def _likes(model: Fitted, rows: np.ndarray) -> sp.csr_array:
     """The stored likes of user rows. The row -1 has none."""
-    likes = cast(sp.csr_array, model.likes)[rows[rows >= 0]]
-    offsets = likes.indptr[np.append(0, np.cumsum(rows >= 0))]
-    return sp.csr_array((likes.data, likes.indices, offsets), (len(rows), likes.shape[1]))
+    return rows_of(cast(sp.csr_array, model.likes), rows)
 
 
 def _vectors(
-    model: "Recommender",
+    model: Fitted,
     histories: Histories,
     before: sp.csr_array,
     rows: np.ndarray,
@@ -98,10 +92,9 @@ def _vectors(
         idle = ~(stored & model.trained[rows])[users]
         vectors[idle] = model.embed("user", blank.take(np.array([-1])))
     for part in histories.parts():
-        likes, earlier = histories[part], before[users[part]]
-        changed = np.flatnonzero(np.diff((likes != earlier).indptr))
-        if len(changed):
-            old = (earlier[changed], vectors[part[changed]])
-            vectors[part[changed]] = config.fold_in(model.params, likes[changed], *old)
+        likes, earlier = histories[part], rows_of(before, users[part])
+        if len(changed := np.flatnonzero(np.diff((likes != earlier).indptr))):
+            both = (m if len(changed) == len(part) else m[changed] for m in (likes, earlier))
+            vectors[part[changed]] = config.fold_in(model.params, *both, vectors[part[changed]])
         warm[part] |= np.diff(likes.indptr) > 0
     return vectors, warm

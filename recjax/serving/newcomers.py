@@ -1,32 +1,24 @@
 """Users and items that a model knows by their features."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recjax.data.features.content import Content
 from recjax.data.features.tables import read_later
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions
 from recjax.errors import RecjaxError
 from recjax.models.sides import ROLES
-from recjax.queries import Queries
-from recjax.training import Params
-
-if TYPE_CHECKING:
-    from recjax.recommender import Recommender
+from recjax.serving import sequences
+from recjax.serving.fitted import AnyFitted, Fitted
+from recjax.serving.queries import Queries
 
 
-def reads(model: "Recommender", role: str) -> bool:
-    """Whether the model uses features of `"user"` or `"item"`."""
-    return role in model.content and model.content[role].encoder.size > 0
-
-
-def table(model: "Recommender", role: str, source: Any, **options: Any) -> pd.DataFrame:
+def table(model: Fitted, role: str, source: Any, **options: Any) -> pd.DataFrame:
     """A feature table that arrives after training, indexed by id. Options are `read_later`'s."""
-    if not reads(model, role):
+    if not model.reads(role):
         name = type(model.config).__name__
         raise RecjaxError(
             f"This {name} was fitted without {role}_features, so it cannot use any."
@@ -36,17 +28,33 @@ def table(model: "Recommender", role: str, source: Any, **options: Any) -> pd.Da
     return read_later(source, role, model.content[role].encoder.fields, model.ids(role), **options)
 
 
-def strangers(model: "Recommender", role: str, events: Interactions) -> pd.DataFrame | None:
+def strangers(model: Fitted, role: str, events: Interactions) -> pd.DataFrame | None:
     """The rows of the events' feature table for ids of which the model has no features."""
     frame = events.features(role)
-    if frame is None or not reads(model, role):
+    if frame is None or not model.reads(role):
         return None
     rows = model.ids(role).rows(frame.index)
     bare = np.append(np.diff(model.content[role].matrix.indptr) == 0, True)[rows]
     return frame[bare] if bare.any() else None
 
 
-def met(model: "Recommender", events: Interactions, roles: Any = ROLES) -> "Recommender":
+def visitors(
+    model: Fitted, events: Interactions, anonymous: bool, source: Any
+) -> tuple[Interactions, bool, pd.DataFrame | None]:
+    """The events with the users of a feature table, whether they are still anonymous, and it."""
+    if source is None:
+        return events, anonymous, strangers(model, "user", events)
+    frame = table(model, "user", source, lone=events.num_users == 1)
+    if frame.index[0] is None:
+        return events, anonymous, frame.set_axis(events.users.ids.rename("user"))
+    if anonymous and len(events) and len(frame) > 1:
+        raise RecjaxError("A list of items is one user's, so user_features takes one row.")
+    users = Vocabulary(frame.index)
+    users = users if anonymous else events.users.extended(users)[0]
+    return dataclasses.replace(events, users=users), False, frame
+
+
+def met(model: AnyFitted, events: Interactions, roles: Any = ROLES) -> AnyFitted:
     """The model with the features that came with these events, for ids that had none."""
     for role in roles:
         if (frame := strangers(model, role, events)) is not None:
@@ -54,33 +62,29 @@ def met(model: "Recommender", events: Interactions, roles: Any = ROLES) -> "Reco
     return model
 
 
-def described(model: "Recommender", role: str, frame: pd.DataFrame) -> "Recommender":
+def described(model: AnyFitted, role: str, frame: pd.DataFrame) -> AnyFitted:
     """The model with these features, and with their new ids among its own."""
     ids, rows = model.ids(role).extended(Vocabulary(frame.index))
     model = grown(model, role, ids)
-    content = model.content[role].updated(rows, frame)
-    changes: dict[str, Any] = {"content": {**model.content, role: content}}
-    if role == "user" and model.timeline is not None:
+    before, content = model.content[role], model.content[role].updated(rows, frame)
+    model = dataclasses.replace(model, content={**model.content, role: content})
+    if role == "item":
+        return embedded(model, role, rows)
+    if model.timeline is not None:
         # Features serve only the users whose history gives no query.
-        model = dataclasses.replace(model, **changes)
-        return model.encoded(rows) if model.params.tables else model
-    if role == "user":
-        changes["trained"] = content.usable | _liking(model)
-    if role == "user" and model.likes is not None and model.params.tables:
-        vectors = embedded(model, role, rows[:0]).params.tables[role].copy()
-        vectors[rows] += model.embed(role, content.take(rows))
-        vectors[rows] -= model.embed(role, model.content[role].take(rows))
-        changes["params"] = Params({**model.params.tables, role: vectors}, model.params.dense)
-        return dataclasses.replace(model, **changes)
-    return embedded(dataclasses.replace(model, **changes), role, rows)
+        return sequences.encoded(model, rows)
+    liking = model.likes is not None and np.diff(model.likes.indptr) > 0
+    model = dataclasses.replace(model, trained=content.usable | liking)
+    if model.likes is None or not model.params.tables:
+        return embedded(model, role, rows)
+    # What the users' likes added to their vectors stays.
+    earlier = dataclasses.replace(model, content={**model.content, role: before})
+    vectors = embedded(earlier, role, rows[:0]).params.tables[role].copy()
+    vectors[rows] += model.embed(role, content.take(rows)) - model.embed(role, before.take(rows))
+    return model.with_tables(user=vectors)
 
 
-def _liking(model: "Recommender") -> Any:
-    """Which users have likes that were folded into their vectors, or trained on."""
-    return model.likes is not None and np.diff(model.likes.indptr) > 0
-
-
-def grown(model: "Recommender", role: str, ids: Vocabulary) -> "Recommender":
+def grown(model: AnyFitted, role: str, ids: Vocabulary) -> AnyFitted:
     """The model with more ids after its own, of which it knows nothing."""
     known = len(model.ids(role))
     if len(ids) == known:
@@ -98,7 +102,7 @@ def grown(model: "Recommender", role: str, ids: Vocabulary) -> "Recommender":
     return dataclasses.replace(model, **changes)
 
 
-def embedded(model: "Recommender", role: str, rows: np.ndarray | None = None) -> "Recommender":
+def embedded(model: AnyFitted, role: str, rows: np.ndarray | None = None) -> AnyFitted:
     """The model with the vectors of these rows, by default all, made afresh from its content."""
     if (
         not model.content
@@ -113,25 +117,26 @@ def embedded(model: "Recommender", role: str, rows: np.ndarray | None = None) ->
         rows = np.union1d(rows, np.arange(len(stored), len(content)))
         vectors = np.pad(stored, ((0, len(content) - len(stored)), (0, 0)))
         vectors[rows] = model.embed(role, content.take(rows))
-    params = Params({**model.params.tables, role: vectors}, model.params.dense)
-    return dataclasses.replace(model, params=params)
+    return model.with_tables(**{role: vectors})
 
 
 def asking(
-    model: "Recommender",
+    model: Fitted,
     queries: Queries,
     ids: pd.Index,
     rows: np.ndarray,
     frame: pd.DataFrame | None,
 ) -> Queries:
     """The queries of the users `ids`, whose rows are `rows`, with the features in `frame`."""
+    if not model.reads("user") or (frame is None and model.timeline is None):
+        return queries
     content = model.content["user"].take(rows)
     if frame is not None:
         place = Vocabulary(frame.index).rows(ids)
         given = np.flatnonzero(place >= 0)
         content = content.updated(given, frame.iloc[place[given]])
     if model.timeline is not None:
-        return filled(model, queries, content)
+        return sequences.described(model, queries, content)
     vectors, warm = model.embed("user", content), content.usable
     if model.likes is not None:
         # What the user's likes added to their vector stays.
@@ -139,16 +144,4 @@ def asking(
         before = model.embed("user", model.content["user"].take(rows[liking]))
         vectors[liking] += queries.personal.queries[queries.rows[liking]] - before
         warm |= liking
-    personal, rows = queries.personal.asking(vectors), np.where(warm, np.arange(len(rows)), -1)
-    return dataclasses.replace(queries, personal=personal, rows=rows)
-
-
-def filled(model: "Recommender", queries: Queries, content: Content) -> Queries:
-    """A sequence model's queries, with one from its row of `content` for each that has none."""
-    idle = np.flatnonzero((queries.rows < 0) & content.described & bool(model.params.dense))
-    if not len(idle):
-        return queries
-    vectors, rows = queries.personal.queries, queries.rows.copy()
-    rows[idle] = len(vectors) + np.arange(len(idle))
-    vectors = np.vstack([vectors, model.embed("user", content.take(idle))])
-    return dataclasses.replace(queries, personal=queries.personal.asking(vectors), rows=rows)
+    return queries.asking(vectors, np.where(warm, np.arange(len(rows)), -1))

@@ -1,28 +1,26 @@
 """Why a model scores a pair as it does."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recjax import frames, updates
 from recjax.data.features.content import Content
 from recjax.errors import RecjaxError
-from recjax.history_ranker import HistoryRanker
 from recjax.models import SequenceModel
 from recjax.models.interface import FoldInModel, GatedModel, Vectors
 from recjax.models.sides import ROLES
-from recjax.ranker import pair_scores
-
-if TYPE_CHECKING:
-    from recjax.recommender import Recommender
+from recjax.serving import frames, sequences
+from recjax.serving.fitted import Fitted
+from recjax.serving.history_ranker import HistoryRanker
+from recjax.serving.ranker import pair_scores
 
 _COLUMNS = pd.Index(["item", "effect"])
 
 
-def explain(model: "Recommender", user: Any, item: Any) -> pd.DataFrame:
+def explain(model: Fitted, user: Any, item: Any) -> pd.DataFrame:
     """The table of `Recommender.explain`."""
     rows = [_row(model, role, raw) for role, raw in zip(ROLES, (user, item), strict=True)]
     if model.likes is not None:
@@ -39,22 +37,22 @@ def explain(model: "Recommender", user: Any, item: Any) -> pd.DataFrame:
 
 
 def _by_likes(
-    model: "Recommender", likes: sp.csr_array, item: np.ndarray
+    model: Fitted, likes: sp.csr_array, item: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The user's likes, and the term that each adds to the score."""
     vectors = model.config.user_vectors(model.params)
     if isinstance(vectors, Vectors):
         terms = cast(FoldInModel, model.config).terms(model.params, likes)
         return likes.indices, terms @ vectors.items[item[0]]
-    factors = HistoryRanker(likes, vectors).counted(likes).data
+    factors = HistoryRanker(likes, vectors).factors(likes)
     return likes.indices, vectors.weights[likes.indices, item.repeat(likes.nnz)] * factors
 
 
 def _by_events(
-    model: "Recommender", config: SequenceModel, user: np.ndarray, item: np.ndarray
+    model: Fitted, config: SequenceModel, user: np.ndarray, item: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The items that a query reads, and how much lower the score would be without each."""
-    history = updates.last_read(model, user)
+    history = sequences.last_read(model, user)
     items = np.unique(history)
     kept = np.vstack([np.ones(len(history), bool), items[:, None] != history])
     sizes, scores = kept.sum(axis=1), np.zeros(len(kept), np.float32)
@@ -63,7 +61,7 @@ def _by_events(
     return np.maximum(items, ~items), scores[0] - scores[1:]
 
 
-def _by_features(model: "Recommender", config: GatedModel, rows: list[np.ndarray]) -> pd.DataFrame:
+def _by_features(model: Fitted, config: GatedModel, rows: list[np.ndarray]) -> pd.DataFrame:
     variants = {
         role: _variants(model.content[role], row) for role, row in zip(ROLES, rows, strict=True)
     }
@@ -89,7 +87,7 @@ def _by_features(model: "Recommender", config: GatedModel, rows: list[np.ndarray
     return pd.concat(tables, ignore_index=True)
 
 
-def gated_model(model: "Recommender") -> GatedModel:
+def gated_model(model: Fitted) -> GatedModel:
     """The model's settings, if they weigh ids against features."""
     if not isinstance(model.config, GatedModel):
         name = type(model.config).__name__
@@ -97,7 +95,7 @@ def gated_model(model: "Recommender") -> GatedModel:
     return model.config
 
 
-def _row(model: "Recommender", role: str, raw: Any) -> np.ndarray:
+def _row(model: Fitted, role: str, raw: Any) -> np.ndarray:
     rows = model.ids(role).rows(raw)
     if len(rows) != 1:
         raise RecjaxError(f"explain takes one {role}, not {len(rows):,}.")

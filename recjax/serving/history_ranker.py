@@ -11,7 +11,7 @@ from recjax import sparse_ranking
 from recjax.data.feedback import entry_rows
 from recjax.data.timeline import ranges
 from recjax.models.interface import Neighbours, Vectors
-from recjax.ranker import Ranker
+from recjax.serving.ranker import Ranker
 
 
 def ranker_of(vectors: Vectors | Neighbours, histories: sp.csr_array | None) -> Ranker:
@@ -32,17 +32,22 @@ class HistoryRanker(Ranker):
     def pair_scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         scores = np.zeros(len(rows), np.float32)
         for part in np.array_split(np.arange(len(rows)), len(rows) // 2**13 + 1):
-            likes = self.counted(self.queries[rows[part]])
+            likes = self._counted(rows[part])
             if likes.nnz:
                 owner = entry_rows(likes)
                 terms = self.weights[likes.indices, items[part][owner]] * likes.data
                 scores[part] = np.bincount(owner, terms, len(part))
         return scores if self._floor is None else np.maximum(scores, self._floor[items])
 
-    def counted(self, likes: sp.csr_array) -> sp.csr_array:
+    def factors(self, likes: sp.csr_array) -> np.ndarray:
         """The factor of each like in a sum."""
         values = np.ones(likes.nnz) if self._power is None else likes.data**self._power
-        return sp.csr_array((values.astype(np.float32), likes.indices, likes.indptr), likes.shape)
+        return values.astype(np.float32)
+
+    def _counted(self, rows: np.ndarray) -> sp.csr_array:
+        likes = self.queries[rows]
+        likes.data = self.factors(likes)
+        return likes
 
     def _checked(self, queries: Any) -> Any:
         return queries
@@ -52,7 +57,7 @@ class HistoryRanker(Ranker):
         return None
 
     def _inputs(self, rows: np.ndarray) -> np.ndarray:
-        return self.counted(self.queries[rows]) @ self.weights
+        return self._counted(rows) @ self.weights
 
 
 class SparseRanker(HistoryRanker):
@@ -74,11 +79,16 @@ class SparseRanker(HistoryRanker):
             np.copyto(weights.data, self._with_masks.data, where=allowed[weights.indices])
 
         def run(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            start, size = spans[part].T
-            ruled = lists[ranges(start, size)[1]]
-            entries = (np.ones(len(ruled), "f"), ruled, np.append(0, np.cumsum(size)).astype("i"))
-            masks = sp.csr_array(entries, (len(size), num_items))
-            queries = sp.hstack([self.counted(self.queries[rows[part]]), masks], "csr")
+            (start, size), likes = spans[part].T, self.queries[rows[part]]
+            # After a query's likes come its seen items, as columns beyond the catalogue.
+            owner, places = ranges(start, size)
+            place = np.argsort(np.append(entry_rows(likes), owner), kind="stable")
+            values = np.append(self.factors(likes), np.ones(len(places), np.float32))
+            columns = np.append(likes.indices, lists[places] + num_items)
+            offsets = likes.indptr.copy()
+            offsets[1:] += np.cumsum(size, dtype=offsets.dtype)
+            entries = (values[place], columns[place], offsets)
+            queries = sp.csr_array(entries, (len(size), 2 * num_items))
             scores = sparse_ranking.product(queries, weights)
             values, items = sparse_ranking.top_k(scores, k)
             if len(short := np.flatnonzero(items[:, -1] < 0)):
@@ -105,5 +115,5 @@ class SparseRanker(HistoryRanker):
         return np.argsort(-self._floor, kind="stable").astype(np.int32)
 
     def _inputs(self, rows: np.ndarray) -> np.ndarray:
-        scores = sparse_ranking.product(self.counted(self.queries[rows]), self.weights)
+        scores = sparse_ranking.product(self._counted(rows), self.weights)
         return np.maximum(sparse_ranking.dense(scores), self._floor)

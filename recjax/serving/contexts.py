@@ -1,8 +1,7 @@
 """The circumstances in which a list is asked for, such as a place or an hour."""
 
-import dataclasses
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +10,11 @@ from recjax.data.features import tables
 from recjax.data.ids import Vocabulary
 from recjax.data.interactions import Interactions
 from recjax.errors import RecjaxError, unknown_name
-from recjax.queries import Queries
-
-if TYPE_CHECKING:
-    from recjax.recommender import Recommender
+from recjax.serving.fitted import Fitted
+from recjax.serving.queries import Queries
 
 
-def given(model: "Recommender", queries: Queries, users: Any, source: Any) -> Queries:
+def given(model: Fitted, queries: Queries, users: Any, source: Any) -> Queries:
     """The queries of `users` in the context that `recommend` was given, if any."""
     if source is None:
         return queries
@@ -55,7 +52,7 @@ def given(model: "Recommender", queries: Queries, users: Any, source: Any) -> Qu
 
 
 def of_events(
-    model: "Recommender", queries: Queries, asked: np.ndarray, events: Interactions
+    model: Fitted, queries: Queries, asked: np.ndarray, events: Interactions
 ) -> tuple[Queries, np.ndarray]:
     """Each query once for each context in which it is asked, and each event's query among them."""
     if events.context is None:
@@ -73,10 +70,10 @@ def of_events(
     return _shifted(model, queries, encoder.encode(frame), keys.astype(np.int32)), asked
 
 
-def _shifted(model: "Recommender", queries: Queries, matrix: Any, place: np.ndarray) -> Queries:
+def _shifted(model: Fitted, queries: Queries, matrix: Any, place: np.ndarray) -> Queries:
     """The queries plus the vectors of their rows of encoded contexts; -1 stands for none."""
     vectors = queries.personal.queries[queries.rows]
     shifts = np.pad(matrix @ model.params.tables["context_features"], ((0, 1), (0, 0)))
     vectors[:, : shifts.shape[1]] += shifts[place]
     rows = np.where(queries.rows >= 0, np.arange(len(queries)), -1)
-    return dataclasses.replace(queries, personal=queries.personal.asking(vectors), rows=rows)
+    return queries.asking(vectors, rows)

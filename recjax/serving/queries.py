@@ -9,13 +9,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from recjax.data.timeline import ranges
-from recjax.ranker import Ranker
+from recjax.serving.ranker import Ranker
+
+_SHORT = 2**14
 
 
-def seen_on_device(items: np.ndarray) -> jax.Array:
+def seen_on_device(items: np.ndarray) -> Any:
     """Lists of items, padded to one of few sizes so that a new request rarely compiles."""
-    size = max(2 ** len(items).bit_length(), 2**14)
-    return jax.device_put(np.pad(items.astype(np.int32, copy=False), (0, size - len(items))))
+    padded = np.zeros(max(2 ** len(items).bit_length(), _SHORT), np.int32)
+    padded[: len(items)] = items
+    # A short one is copied sooner as an argument of the program that reads it.
+    return padded if len(padded) == _SHORT else jax.device_put(padded)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +45,10 @@ class Queries:
 
     def take(self, chosen: np.ndarray) -> "Queries":
         return dataclasses.replace(self, rows=self.rows[chosen], spans=self.spans[chosen])
+
+    def asking(self, vectors: Any, rows: np.ndarray) -> "Queries":
+        """The same users and seen items, with these rows of other vectors."""
+        return dataclasses.replace(self, personal=self.personal.asking(vectors), rows=rows)
 
     def unmasked(self) -> "Queries":
         """The same queries with nothing ruled out."""
