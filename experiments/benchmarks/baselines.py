@@ -50,7 +50,7 @@ def peers(name: str, k: int, results: launcher.Results) -> str:
         jobs: list[tuple[str, dict[str, Any]]] = [
             (_ALS, als | {"epochs": n}) for n in (3, 4, 6, 10)
         ]
-        jobs += [("recjax WRMF", {"epochs": n}) for n in (2, 3, 4, 6, 8)]
+        jobs += [("recjax WRMF", {"epochs": n}) for n in (1, 2, 3, 6)]
         jobs += [(_KNN, {"neighbours": 20}), (_KNN, knn), ("recjax ItemKNN", {})]
         jobs += [("recjax EASE", {})] * (train.num_items <= rj.EASE().max_items)
         runs = [

@@ -72,9 +72,14 @@ def warm(function: Callable[[int], Any], repeats: int) -> float:
     return statistics.median(times[1:])
 
 
-def report(measured: dict[str, Any]) -> None:
-    """Prints a worker's measurements, with the peak memory of its process."""
+def peak() -> float:
+    """The most GiB that this process has held."""
     import resource  # not on Windows
 
     unit = 2**30 if sys.platform == "darwin" else 2**20
-    print(json.dumps(measured | {"GiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit}))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+
+
+def report(measured: dict[str, Any]) -> None:
+    """Prints a worker's measurements, with its peak memory unless they have one."""
+    print(json.dumps(measured | {"GiB": measured.get("GiB", peak())}))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import recjax as rj
-from experiments.benchmarks.jobs import report, timed, warm
+from experiments.benchmarks.jobs import peak, report, timed, warm
 
 
 def one_epoch(name: str) -> Any:
@@ -40,7 +40,7 @@ def scale(path: Path, steps: str) -> dict[str, Any]:
     read = rj.read  # importing is not timed for anyone
     data, seconds = timed(lambda: read(path))
     if steps == "read":
-        return {"read": seconds}
+        return {"read": seconds, "GiB": peak(), "split": timed(lambda: rj.split.random(data))[1]}
     model, fitting = timed(lambda: rj.fit(rj.BPR(epochs=1), data))
     listing = timed(lambda: model.recommend(data.users.ids[:1000]))[1]
     return {"read": seconds, "one BPR epoch": fitting, "1,000 lists": listing}

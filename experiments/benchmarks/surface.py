@@ -111,10 +111,11 @@ def surface(size: int, folder: Path, results: launcher.Results) -> str:
         rows[name] = run(name, functools.partial(_ours, folder, name))
         if name in _PEERS and not _QUICK.value:
             python = _peer(_PYTHON.value, ".venv-peers", "requirements.txt")
-            rows[_PEERS[name]] = run(
-                _PEERS[name],
-                functools.partial(arena.measured_by, python, "peer_surface", folder, name),
-            )
+            for job in ("bare", "with ids"):
+                label, worker = f"{_PEERS[name]}, {job}", (python, "peer_surface", job)
+                rows[label] = run(
+                    label, functools.partial(arena.measured_by, *worker, folder, name)
+                )
     return _table(f"{size:,} events, seconds", rows)
 
 
@@ -130,7 +131,9 @@ def scale(sizes: list[int], folder: Path, results: launcher.Results) -> str:
                 found[", reading alone"] = arena.measured_by(
                     sys.executable, "our_surface", path, "read"
                 )
-                found[", pandas and RecTools"] = arena.measured_by(python, "peer_surface", path)
+                found[", pandas and RecTools"] = arena.measured_by(
+                    python, "peer_surface", "read", path
+                )
             return found
 
         found = results.run(f"{size:,} rows", {"rows": size}, work)

@@ -1,5 +1,6 @@
 """The entry point. It imports the library only once the flags are known to be right."""
 
+import gc
 import os
 import sys
 import warnings
@@ -33,6 +34,8 @@ def main(arguments: list[str]) -> int:
 
 
 def run() -> None:
+    # The libraries' modules are no garbage, and searching them for some takes half a second.
+    gc.set_threshold(200_000)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         status = main(sys.argv[1:])
@@ -43,4 +46,5 @@ def run() -> None:
         # A reader such as `head` has had enough. Python flushes again at exit, so give it a sink.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
+    gc.freeze()
     sys.exit(status)

@@ -37,22 +37,25 @@ def random(data: Interactions, test_fraction: float = 0.2, *, seed: int = 0) -> 
 
     The repeats of a pair stay together, so no pair is on both sides.
     """
-    rng = _generator(data, test_fraction, seed)
-    # Each user shuffles the item rows by a bijection of their own, and holds out the lowest.
+    return _parts(data, _lowest(_generator(data, test_fraction, seed), data, test_fraction))
+
+
+def _lowest(rng: np.random.Generator, data: Interactions, share: float) -> np.ndarray:
+    """The events of the lowest items, once each user has shuffled all rows by a bijection."""
     shuffled = rng.integers(2**32, size=data.num_users, dtype=np.uint32)[data.user]
-    shuffled += data.item.astype(np.uint32)
+    np.add(shuffled, data.item, out=shuffled, casting="unsafe")
     for factor in rng.integers(2**32, size=3, dtype=np.uint32) | 1:
         shuffled *= factor
         shuffled ^= shuffled >> 16
-    keys = np.column_stack([shuffled, data.user.astype(np.uint32)]).view("<i8")[:, 0]
+    keys = np.left_shift(data.user, 32, dtype=np.int64)
+    keys |= shuffled
     keys.sort()
     keys = keys[sorting.firsts(keys)]
     starts = keys.searchsorted(np.arange(data.num_users) << 32)
     sizes = np.diff(starts, append=len(keys))
     # Rounding first keeps 15 * 0.2 = 3.0000000000000004 from becoming 4.
-    held = np.minimum(np.ceil(np.round(sizes * test_fraction, 9)), sizes - 1)
-    first_kept = keys[starts + held.astype(np.int64)].astype(np.uint32)
-    return _parts(data, shuffled < first_kept[data.user])
+    held = np.minimum(np.ceil(np.round(sizes * share, 9)), sizes - 1)
+    return shuffled < keys[starts + held.astype(np.int64)].astype(np.uint32)[data.user]
 
 
 def by_time(data: Interactions, test_fraction: float = 0.2, *, at: Any = None) -> Split:

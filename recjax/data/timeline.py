@@ -163,4 +163,6 @@ def comparable(earlier: Any, later: Any) -> bool:
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ranges laid end to end: for each element, the number of its range, and its value."""
     owner = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]
+    values = np.repeat(starts - np.cumsum(sizes, dtype=np.int64) + sizes, sizes)
+    values += np.arange(len(owner), dtype=np.uint32)
+    return owner, values

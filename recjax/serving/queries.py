@@ -104,12 +104,9 @@ class Queries:
         starts, owner = np.unique(self.spans[:, 0], return_inverse=True)
         longest = np.zeros(len(starts), np.int64)
         np.maximum.at(longest, owner, self.spans[:, 1])
-        positions = ranges(starts, longest)[1]
-        entries = (
-            positions + 1,
-            np.asarray(self.seen)[positions],
-            np.append(0, np.cumsum(longest)),
-        )
+        positions = ranges(starts, longest)[1].astype(np.int32)
+        offsets = np.append(0, np.cumsum(longest)).astype(np.int32)
+        entries = (positions + 1, np.asarray(self.seen)[positions], offsets)
         lists = sp.csr_array(entries, (len(starts), len(self.popular.items)))
         lists.sort_indices()
         found = lists[owner[query], np.maximum(item, 0)] if len(query) else np.zeros(0)

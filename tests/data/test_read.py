@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recjax as rj
+from recjax.data import sources
 from recjax.data.feedback import Feedback
 from recjax.data.ids import Vocabulary
 from tests.events import events, rows
@@ -411,3 +412,11 @@ def test_a_spike_of_zeros_beside_high_stars_is_unrated_unless_the_column_is_name
         rj.read(log, rating="rating")
     with pytest.raises(rj.RecjaxError, match="unrated=0"):
         rj.read(log | {"rating": [0] * 300 + [1, 1, 2, 5] * 50})
+
+
+def test_leaving_out_rows_joins_no_column_into_one_piece():
+    """Arrow's text ends at 2 GiB a piece. The pieces here share their memory."""
+    piece = pa.array(["x" * 2**20] * 16)
+    cells = pd.arrays.ArrowExtensionArray(pa.chunked_array([piece] * 130))
+    kept = sources.kept_rows(pd.DataFrame({"a": cells}), np.arange(len(cells)) % 1000 == 1)
+    assert kept.index.tolist() == [1, 1001, 2001] and kept["a"].str.len().sum() == 3 * 2**20

@@ -1,7 +1,9 @@
 import collections
 import math
 
+import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -84,3 +86,10 @@ def test_k_core_iterates_and_counts_distinct_pairs():
     assert rows(rj.k_core(events(square + chain), 1, item_k=3)) == [(0, 1), (1, 1), (2, 1)]
     with pytest.raises(rj.RecjaxError, match="smaller k"):
         rj.k_core(events(square), 3)
+
+
+def test_random_holds_out_any_two_items_together_equally_often():
+    users, items = np.divmod(np.arange(20_000 * 6), 6)
+    test = rj.split.random(rj.read({"user": users, "item": items}), 1 / 3)[1]
+    counts = np.unique(test.item.reshape(-1, 2), axis=0, return_counts=True)[1]
+    assert len(counts) == 15 and scipy.stats.chisquare(counts).pvalue > 0.001

@@ -8,6 +8,7 @@ import pytest
 
 import recjax as rj
 from recjax.cli.main import main
+from recjax.models import settings
 
 EVENTS = "user,item,rating\na,007,5\na,7,5\nb,007,5\nb,=1+1,5\nc,007,5\nc,7,4\nc,x,1\nd,x,1\n"
 
@@ -164,3 +165,11 @@ def test_help_does_not_import_jax():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--data" in done.stdout and "absl" in done.stderr
     assert " jax\n" not in done.stderr and " pandas\n" not in done.stderr
+
+
+def test_a_sampler_is_set_as_it_is_printed(run):
+    config = rj.BPR(4, 0, rj.samplers.Popularity(0.5, 2.0), per_user=(2, 3))
+    flags = ["fit", "--data=events.csv", "--like=4", "--out=other", *settings.as_flags(config)]
+    assert main(flags) == 0 and rj.load("other").config == config
+    for text, cause in {"RankMixtur(3)": "Did you mean", "Uniform(x=1)": "cannot make"}.items():
+        assert cause in run(f"fit --data=events.csv --out=m --set=sampler={text}", 1).err

@@ -3,10 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import recjax as rj
-from recjax import files, storage
+from recjax import archive, files, storage
 from tests.events import events
+
+NUMBERS = st.floats() | st.integers(-1, 257).map(float)
 
 
 @pytest.fixture
@@ -72,3 +76,17 @@ def test_format_1_with_features_keeps_opening():
     model = rj.load(Path(__file__).with_name("format-1-features.recjax"))
     model.add_items({"item": ["b", "r"], "colour": ["Blue", "Red"]})
     assert model.predict(1, ["x", "b", "r"]).tolist() == [8, 6, 8]
+
+
+@given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 300)) | st.lists(NUMBERS))
+def test_a_smaller_type_loses_nothing(numbers):
+    small = archive.narrowed(np.array(numbers))
+    np.testing.assert_equal(small.astype(np.array(numbers).dtype), np.array(numbers))
+
+
+def test_the_events_come_back_exactly(tmp_path):
+    log = events([(n, n * 300, 1 + n % 5, 0.1 * n - 1) for n in range(300)], "rating", "weight")
+    rj.fit(rj.ItemKNN(), log).save(tmp_path / "model")
+    assert rj.load(tmp_path / "model").log[0].to_pandas().equals(log.to_pandas())
+    with np.load(tmp_path / "model") as arrays:
+        assert [arrays[f"log/{name}"].itemsize for name in ("user", "rating")] == [2, 1]

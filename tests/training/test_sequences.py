@@ -203,3 +203,12 @@ def test_a_step_needs_no_memory_that_grows_with_the_catalogue(shop):
     assert steps.compiled(traced.lower()).memory_analysis().temp_size_in_bytes < 4e6 * 16 * 4 / 10
     for platform in ("cuda", "tpu"):
         assert "dot_general" in traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+def test_a_chosen_precision_reaches_training_and_not_ranking(shop):
+    learner, shapes, plan = rj.SASRec(**SMALL).setup(TrainingSet(shop[0]))
+    with jax.default_matmul_precision("BF16_BF16_F32"):
+        training = steps.trace(learner, shapes, plan.steps)[1]
+        ranking = jax.jit(rj.scorers.dot_all).trace(np.ones((2, 3)), np.ones((3, 4)))
+    texts = [p.lower(lowering_platforms=("cuda",)).as_text() for p in (training, ranking)]
+    assert ["bf16" in text for text in texts] == [True, False] and "HIGHEST" in texts[1]
