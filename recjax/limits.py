@@ -9,6 +9,7 @@ from recjax.errors import UnsuitedDataError
 
 MOST_EVENTS = 2**31 - 2**20
 """A device addresses events, and so ids, with 32 bits."""
+MOST_COLUMNS = 20_000
 
 
 def memory() -> int:
@@ -31,6 +32,14 @@ def check_memory(needed: float, what: str, advice: str) -> None:
 def check_events(count: int, name: str) -> None:
     if count > MOST_EVENTS:
         raise UnsuitedDataError(f"{name} has {count:,} rows, and the limit is {MOST_EVENTS:,}.")
+
+
+def check_columns(count: int, name: str) -> None:
+    if count > MOST_COLUMNS:
+        raise UnsuitedDataError(
+            f"{name} has {count:,} columns, and the limit is {MOST_COLUMNS:,}. Put labels into "
+            "one column of lists, and the numbers of a vector into one column of vectors."
+        )
 
 
 def check_tables(numbers: int) -> None:

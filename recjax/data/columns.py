@@ -1,6 +1,7 @@
 """Finding the header of a table, and the column that plays each role."""
 
 import dataclasses
+import functools
 import numbers
 import re
 from collections.abc import Iterable
@@ -43,7 +44,12 @@ _NUMBER = r"[-+]?[0-9][0-9.,]*"
 
 def plain(name: object) -> str:
     """A name without case, spaces or punctuation, so that `User-ID` equals `user_id`."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
+    return _plain(str(name))
+
+
+@functools.lru_cache(2**16)  # each field of a wide table looks through all of its names
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
 
 
 def with_header(table: Table, named: Iterable[object]) -> Table:

@@ -94,7 +94,7 @@ def _vectors(
     for part in histories.parts():
         likes, earlier = histories[part], rows_of(before, users[part])
         if len(changed := np.flatnonzero(np.diff((likes != earlier).indptr))):
-            both = (m if len(changed) == len(part) else m[changed] for m in (likes, earlier))
-            vectors[part[changed]] = config.fold_in(model.params, *both, vectors[part[changed]])
+            new, old = (m if len(changed) == len(part) else m[changed] for m in (likes, earlier))
+            vectors[part[changed]] = config.fold_in(model.params, new, old, vectors[part[changed]])
         warm[part] |= np.diff(likes.indptr) > 0
     return vectors, warm

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pytest
 
 import recjax as rj
+from recjax.data.features.encoder import Encoder
+from recjax.data.features.fields import Field
 from recjax.data.features.tables import read_later
 from recjax.data.training_set import TrainingSet
 from tests.events import events
@@ -206,3 +208,13 @@ def test_types_can_be_overridden():
 def test_mistakes_are_named(column, chosen, cause):
     with pytest.raises(rj.RecjaxError, match=cause):
         read({"x": column}, feature_types=chosen)
+
+
+def test_long_vectors_keep_the_products_of_their_leading_axes():
+    rng = np.random.default_rng(0)
+    signal = rng.standard_normal((250, 20)) @ rng.standard_normal((20, 30_000))
+    frame = pd.DataFrame({"v": list(signal + 0.01 * rng.standard_normal(signal.shape))})
+    encoded = Encoder.fit((Field("v", "vector", ("v",)),), frame).encode(frame).toarray()
+    signal -= signal.mean(axis=0)
+    expected = signal @ signal.T / np.square(signal).sum(axis=1).mean()
+    np.testing.assert_allclose(encoded @ encoded.T, expected, atol=1e-3)

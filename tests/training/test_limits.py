@@ -1,6 +1,7 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import recjax as rj
@@ -44,3 +45,18 @@ def test_too_many_rows_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "MOST_EVENTS", 2)
     with pytest.raises(rj.RecjaxError, match="3 rows, and the limit is 2"):
         rj.read({"user": 1, "item": [1, 2, 3]})
+
+
+def test_too_many_features_are_refused():
+    log, rng = {"user": 1, "item": range(3000)}, np.random.default_rng(0)
+    with pytest.raises(rj.RecjaxError, match="20,001 columns, and the limit is 20,000"):
+        rj.read(log, item_features=pd.DataFrame(np.zeros((2, 20_001))))
+    encoder = (
+        rj.fit(
+            rj.FM(epochs=0), rj.read(log, item_features={"item": range(9), "price": rng.random(9)})
+        )
+        .content["item"]
+        .encoder
+    )
+    with pytest.raises(rj.RecjaxError, match="encoded features would take"):
+        encoder.encode(pd.DataFrame(index=range(20_000_000)))

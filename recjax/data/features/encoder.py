@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from recjax import limits
 from recjax.data import columns
 from recjax.data.features import cells
 from recjax.data.features.fields import Field
@@ -127,6 +128,12 @@ class Encoder:
 
     def encode(self, frame: pd.DataFrame) -> sp.csr_array:
         """`[len(frame), size]`. An absent column counts as missing values."""
+        # A number has at least three entries, and a vector one for each axis.
+        entries = sum(
+            c.size if c.field.type == "vector" else min(len(c.basis), 3) for c in self.coders
+        )
+        advice = "Give some columns the type ignore in feature_types."
+        limits.check_memory(8 * entries * len(frame), "The encoded features", advice)
         parts = [sp.csr_array((len(frame), 0), dtype=np.float32)]
         for coder in self.coders:
             part = _columns(coder.field, frame)
@@ -137,6 +144,8 @@ class Encoder:
 
 def _columns(field: Field, frame: pd.DataFrame) -> pd.DataFrame | None:
     """A field's columns, found in any letter case."""
+    if all(name in frame for name in field.columns):
+        return frame[list(field.columns)]
     names: dict[Any, Any] = {columns.plain(name): name for name in frame}
     found = [name if name in frame else names.get(columns.plain(name)) for name in field.columns]
     return None if None in found else frame[found]
@@ -197,8 +206,14 @@ def _axes(vectors: np.ndarray) -> np.ndarray:
     if not len(vectors):
         return vectors
     mean = np.nansum(vectors, axis=0, dtype=float) / np.maximum((~np.isnan(vectors)).sum(axis=0), 1)
-    centred = np.nan_to_num(vectors[:: len(vectors) // 50_000 + 1] - mean)
+    step = max(len(vectors) // 50_000, vectors.size // 2**26) + 1
+    centred = np.nan_to_num(vectors[::step] - mean)
+    # Power iterations find a space around the axes in time that is linear in the vectors' length.
+    span = np.random.default_rng(0).standard_normal((len(mean), min(len(mean), 2 * _MOST_AXES)))
+    for _ in range(3):
+        span = np.linalg.qr(centred.T @ (centred @ span))[0]
+    centred = centred @ span
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
     kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:_MOST_AXES]
     scale = np.sqrt(variances[kept].sum())
-    return np.vstack([mean, axes[:, kept].T / scale]).astype(np.float32)
+    return np.vstack([mean, (span @ axes[:, kept]).T / scale]).astype(np.float32)

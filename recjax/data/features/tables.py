@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recjax import limits
 from recjax.data import columns, sources
 from recjax.data.features import cells
 from recjax.data.features.fields import Field, chosen_types, infer
@@ -131,8 +132,10 @@ def load(
     if _is_records(source):
         source = pd.DataFrame(list(source))
     named = [*named, "id", *columns.USUAL_NAMES[role]]
-    table = columns.with_header(sources.load(source, encoding=encoding), named)
+    table = sources.load(source, encoding=encoding)
     name = f"{table.name} ({option or role + '_features'})"
+    limits.check_columns(table.frame.shape[1], name)
+    table = columns.with_header(table, named)
     if table.frame.empty:
         raise RecjaxError(f"{name} has no rows.")
     names = pd.Series(table.frame.columns, dtype=object)
