@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import recjax as rj
-from recjax.data.interactions import at_last_time
+from recjax.data.sorting import at_last_time
 
 METRICS = ("hr@10", "ndcg@10", "delta_hr@10", "delta_ndcg@10", "recall_disliked@10")
 

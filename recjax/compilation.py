@@ -23,12 +23,12 @@ def cache_programs() -> None:
         chosen is not None and chosen.lower() in _OFF
     ):
         return
-    folder = Path(chosen).expanduser() if chosen else files.cache_folder() / "programs"
     try:
+        folder = Path(chosen).expanduser() if chosen else files.cache_folder() / "programs"
         # Whoever can write to it can run code in this process.
         folder.mkdir(0o700, parents=True, exist_ok=True)
         _trim(folder)
-    except OSError:
+    except (OSError, RuntimeError):  # the second if there is no home folder
         return
     # An entry that a killed process left unfinished is compiled again, which needs no remark.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

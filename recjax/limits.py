@@ -15,8 +15,9 @@ MOST_COLUMNS = 20_000
 def memory() -> int:
     """The bytes of this machine's memory, or the limit of its container if that is lower."""
     total = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # versions 2 and 1 of cgroups
+        with contextlib.suppress(OSError, ValueError):
+            total = min(total, int(Path("/sys/fs/cgroup", name).read_text()))
     return total
 
 

@@ -1,5 +1,6 @@
 """Laying arrays over several devices and hosts. A mesh of `None` is one device, and needs none."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,21 +20,48 @@ def mesh(*, local: bool = False) -> Mesh | None:
     return Mesh(np.array(devices), (AXIS,))
 
 
-def layout(mesh: Mesh, axis: int | None = None) -> NamedSharding:
-    """Split along one axis, or else whole on every device."""
-    return NamedSharding(mesh, PartitionSpec(*() if axis is None else [*[None] * axis, AXIS]))
+def block_factor() -> int:
+    """How many times as much work as suits a CPU's cache to give the device in one call."""
+    return 1 if jax.default_backend() == "cpu" else 8
+
+
+def on_this_device(run: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`run` for another thread, which would not know this one's `jax.default_device`."""
+    device = jax.default_device.value
+
+    def moved(part: Any) -> Any:
+        with jax.default_device(device):
+            return run(part)
+
+    return moved
+
+
+def layout(mesh: Mesh, shape: tuple[int, ...], axis: int | None = None) -> NamedSharding:
+    """Split along an axis if that gives equal parts, and else whole on every device."""
+    if axis is None or len(shape) <= axis or not shape[axis] or shape[axis] % mesh.size:
+        return NamedSharding(mesh, PartitionSpec())
+    return NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS))
 
 
 def constrained(mesh: Mesh | None, tree: Any, axis: int | None = None) -> Any:
-    """Under `jit`, the arrays of a tree in a `layout`. One with too few entries stays whole."""
+    """Under `jit`, the arrays of a tree in a `layout`."""
     if mesh is None:
         return tree
+    return jax.tree.map(
+        lambda x: lax.with_sharding_constraint(x, layout(mesh, x.shape, axis)), tree
+    )
+
+
+def shared_out(mesh: Mesh | None, batch: Any) -> Any:
+    """Under `jit`, the arrays of a batch split along their first axis. Parts may be unequal."""
+    if mesh is None:
+        return batch
 
     def laid(array: jax.Array) -> jax.Array:
-        split = axis is not None and array.ndim > axis and array.shape[axis] >= mesh.size
-        return lax.with_sharding_constraint(array, layout(mesh, axis if split else None))
+        shape = (mesh.size * (len(array) >= mesh.size),) if array.ndim else ()
+        return lax.with_sharding_constraint(array, layout(mesh, shape, 0))
 
-    return jax.tree.map(laid, tree)
+    return jax.tree.map(laid, batch)
 
 
 def padded_rows(mesh: Mesh | None, rows: int) -> int:
@@ -48,7 +76,7 @@ def put(mesh: Mesh | None, tree: Any, axis: int | None = None) -> Any:
 
     def placed(leaf: Any) -> jax.Array:
         array = np.asarray(leaf, jax.dtypes.result_type(leaf))
-        target = layout(mesh, axis if array.ndim else None)
+        target = layout(mesh, array.shape, axis)
         return jax.make_array_from_callback(array.shape, target, lambda part: array[part].copy())
 
     return jax.tree.map(placed, tree)

@@ -7,7 +7,8 @@ from typing import cast
 import numpy as np
 import scipy.sparse as sp
 
-from recjax.data.interactions import Interactions, LikeRule, at_last_time
+from recjax.data.interactions import Interactions, LikeRule
+from recjax.data.sorting import at_last_time
 
 
 @dataclasses.dataclass(frozen=True)

@@ -48,18 +48,15 @@ def as_ids(values: Any) -> pd.Index:
 
 def factorized(column: pd.Series | pd.Index) -> tuple[np.ndarray, pd.Index]:
     """Each cell's place among the distinct values, -1 if it is empty, and those values."""
-
-    def of_part(part: slice) -> tuple[np.ndarray, pd.Index]:
-        codes, distinct = column.array[part].factorize()
-        return codes, pd.Index(np.asarray(distinct) if distinct.dtype == "category" else distinct)
-
+    cells = pd.Series(column, dtype=column.dtype, copy=False)
     # The time goes into waiting for memory, which several cores do at once.
-    size = max(len(column) // min(cores.COUNT, 4) + 1, 2**20)
-    parts = [slice(start, start + size) for start in range(0, len(column) or 1, size)]
-    codes, found = zip(*cores.each(of_part, parts), strict=True)
+    size = max(len(cells) // min(cores.COUNT, 4) + 1, 2**20)
+    parts = [cells.iloc[start : start + size] for start in range(0, len(cells) or 1, size)]
+    codes, found = zip(*cores.each(pd.factorize, parts), strict=True)
     if len(parts) == 1:
         return codes[0], found[0]
-    places, distinct = found[0].append(found[1:]).factorize()
+    # Joined as indexes, objects would get a common type, and 2^53 + 1 that of 7.0.
+    places, distinct = pd.factorize(pd.concat([pd.Series(f, dtype=f.dtype) for f in found]))
     places = np.split(places.astype(np.int32), np.cumsum([len(values) for values in found]))
     joined = [np.append(own, np.int32(-1))[part] for own, part in zip(places, codes, strict=False)]
     return np.concatenate(joined), distinct
@@ -110,6 +107,7 @@ class Vocabulary:
             distinct, rows = np.unique(column.to_numpy(), return_inverse=True)
             return cls(distinct), rows.astype(np.int32)
         codes, distinct = factorized(column)
+        distinct = pd.Index(np.asarray(distinct)) if distinct.dtype == "category" else distinct
         values, present = _typed(distinct, from_text)
         rows = np.full(len(distinct) + 1, -1, np.int32)
         rows[:-1][present], ids = pd.factorize(values[present], sort=True)

@@ -230,14 +230,6 @@ class Interactions:
         return "\n  ".join([*lines, *self.notes])
 
 
-def at_last_time(time: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Which events share the latest time of their group. Groups are numbered from 0."""
-    time = time.view(np.int64) if time.dtype.kind in "mM" else time
-    latest = np.full(group.max() + 1, time.min())
-    np.maximum.at(latest, group, time)
-    return time == latest[group]
-
-
 def _compact(vocabulary: Vocabulary, rows: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
     used = np.zeros(len(vocabulary), bool)
     used[rows] = True

@@ -45,6 +45,14 @@ def runs(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts, np.diff(starts, append=len(keys[0]))
 
 
+def at_last_time(time: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Which events share the latest time of their group. Groups are numbered from 0."""
+    time = time.view(np.int64) if time.dtype.kind in "mM" else time
+    latest = np.full(group.max() + 1, time.min())
+    np.maximum.at(latest, group, time)
+    return time == latest[group]
+
+
 def _unsigned(key: np.ndarray) -> np.ndarray:
     """Small 64-bit integers in the same order as the numbers or times."""
     if key.dtype.kind == "f":

@@ -91,8 +91,8 @@ def kept_rows(frame: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
     """`frame[kept]`, for which pandas would first join each Arrow column into one piece."""
     if kept.all():
         return frame
-    columns = {place: column.array[kept] for place, (_, column) in enumerate(frame.items())}
-    rows = pd.DataFrame(columns, frame.index[kept], copy=False)
+    columns = (pd.Series(cells.array[kept], dtype=cells.dtype) for _, cells in frame.items())
+    rows = pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(frame.index[kept])
     return rows.set_axis(frame.columns, axis=1)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recjax.data import sorting
-from recjax.data.interactions import Interactions, at_last_time, check_events
+from recjax.data.interactions import Interactions, check_events
 from recjax.data.timeline import check_ordered
 from recjax.errors import RecjaxError, check_real, check_whole, unknown_name
 
@@ -25,7 +25,7 @@ def leave_last_out(data: Interactions, *, ties: str = "all") -> Split:
     """
     if ties not in ("all", "row"):
         raise unknown_name("ties setting", ties, ("all", "row"))
-    test = at_last_time(_times(data, "leave_last_out"), data.user)
+    test = sorting.at_last_time(_times(data, "leave_last_out"), data.user)
     if ties == "row":
         test[test] = ~pd.Series(data.user[test]).duplicated(keep="last").to_numpy()
     has_earlier = np.bincount(data.user[~test], minlength=data.num_users) > 0

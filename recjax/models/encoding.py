@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from recjax import cores, nn
+from recjax import cores, nn, sharding
 from recjax.data.timeline import ranges
 from recjax.models.blocks import full_precision
 
@@ -39,7 +39,7 @@ def last_states(
     sizes = np.minimum(sizes, length)
     slots = _packed(sizes, length)
     num_rows = slots.max() // length + 1
-    block = 1 if num_rows <= _FEW else max(_BLOCK // length, 1)
+    block = 1 if num_rows <= _FEW else max(_BLOCK * sharding.block_factor() // length, 1)
     ids, places = np.zeros((2, (num_rows + -num_rows % block) * length), np.int32)
     owner, positions = ranges(slots, sizes)
     places[positions] = positions - slots[owner]
@@ -57,7 +57,7 @@ def last_states(
     run(0)
     if len(ids) > 1:
         weights = jax.device_put(weights)
-        cores.each(run, range(1, len(ids)), threads=2)
+        cores.each(sharding.on_this_device(run), range(1, len(ids)), threads=2)
     return states
 
 

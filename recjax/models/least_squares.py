@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from jax import lax
 
-from recjax import cores
+from recjax import cores, sharding
 from recjax.data.timeline import ranges
 from recjax.indexing import add, take, take_rows
 from recjax.models.blocks import full_precision
@@ -96,7 +96,7 @@ def solve(
             return _solve(blocks, rows, columns, variances, strength, overshoot).block_until_ready()
 
     # A block is too small for XLA to spread over the cores, so each core takes blocks of its own.
-    return _gathered(cores.each(run, layout.shares), layout.places)
+    return _gathered(cores.each(sharding.on_this_device(run), layout.shares), layout.places)
 
 
 @jax.jit

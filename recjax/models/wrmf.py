@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from recjax import limits
+from recjax import limits, sharding
 from recjax.data.training_set import TrainingSet
 from recjax.errors import check_real, check_whole
 from recjax.models import least_squares
@@ -70,7 +70,8 @@ class WRMF(Factorization):
         progress = Progress(monitor.seeing(served), self.epochs, _PATIENCE)
         weights = sp.csr_array((_added(likes, dense), likes.indices, likes.indptr), likes.shape)
         with concurrent.futures.ThreadPoolExecutor(2) as pool:
-            layouts = pool.map(lambda m: least_squares.Layout.of(m.tocsr()), (weights, weights.T))
+            laid = sharding.on_this_device(lambda matrix: least_squares.Layout.of(matrix.tocsr()))
+            layouts = pool.map(laid, (weights, weights.T))
             start = _start(likes, self.dim, strength, np.random.default_rng(seed))
             tables = {"user": np.zeros((num_users, self.dim), np.float32), "item": start}
             params = jax.device_put(monitor.warm(Params(tables, {})))

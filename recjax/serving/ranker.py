@@ -39,10 +39,9 @@ class Ranker:
     ) -> None:
         self.items, self._largest, self._scorer = items, _largest(items), scorer
         self.queries = self._checked(queries)
-        self._block, self._mesh = (
-            block_size(len(items)),
-            sharding.mesh(local=True) if items.size else None,
-        )
+        # Without vectors, the scores come from the host.
+        self._block = block_size(len(items)) * (sharding.block_factor() if items.size else 1)
+        self._mesh = sharding.mesh(local=True) if items.size else None
 
     def asking(self, queries: Any) -> "Ranker":
         """A ranker for other queries, which shares this one's items on the device."""
@@ -129,7 +128,8 @@ class Ranker:
             return first
         # Parts of a block run on one core, and the host waits for each: two at once fill both.
         # Several devices would wait for each other for ever if they took two in different orders.
-        others = cores.each(one_block, range(size, len(rows), size), threads=1 if self._mesh else 2)
+        starts, threads = range(size, len(rows), size), 1 if self._mesh else 2
+        others = cores.each(sharding.on_this_device(one_block), starts, threads=threads)
         return [np.concatenate(parts) for parts in zip(first, *others, strict=True)]
 
 

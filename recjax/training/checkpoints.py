@@ -3,7 +3,7 @@
 import logging
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -43,6 +43,7 @@ class Checkpoints:
         """Writes a pytree and JSON notes, unless saving would take over a tenth of the time."""
         began = time.perf_counter()
         if last or sharding.agreed(began >= self._due):
+            notes = notes | {"devices": jax.device_count(), "shapes": _shapes(state)}
             items = self._args.Composite(
                 state=self._args.StandardSave(_numbered(state)),
                 notes=self._args.JsonSave({**notes, "epoch": epoch, "fit": self._fingerprint}),
@@ -69,6 +70,12 @@ class Checkpoints:
 
     def state(self, like: Any) -> Any:
         """The pytree of the latest checkpoint, in the shapes and on the devices of `like`."""
+        notes = cast(dict[str, Any], self.notes())
+        if notes["shapes"] != _shapes(like):
+            raise RecjaxError(
+                f"The checkpoint in {self._folder} is laid out for other devices than this fit "
+                f"uses. Resume as it was started, when JAX saw {notes['devices']} of them."
+            )
         found = self._restored(state=self._args.StandardRestore(_numbered(like)))["state"]
         leaves, layout = jax.tree.flatten(like)
         return jax.tree.unflatten(
@@ -81,6 +88,11 @@ class Checkpoints:
         except Exception as error:  # Orbax raises this very class for damaged arrays
             cause = str(error).partition("\n")[0][:200]
             raise RecjaxError(f"The checkpoint in {self._folder} is damaged: {cause}") from error
+
+
+def _shapes(tree: Any) -> list[list[int]]:
+    """Tables are padded to split evenly, so their shapes follow the devices."""
+    return [list(np.shape(leaf)) for leaf in jax.tree.leaves(tree)]
 
 
 def _numbered(tree: Any) -> dict[str, Any]:

@@ -87,7 +87,7 @@ class Learner:
             name: jax.tree.map(functools.partial(take_rows, tables[name]), rows)
             for name, rows in batch.rows.items()
         }
-        vectors = sharding.constrained(self.mesh, whole(vectors), 0)
+        vectors = sharding.shared_out(self.mesh, whole(vectors))
         gradient = jax.grad(self.objective.loss, argnums=(0, 1), has_aux=True)
         (row_gradients, dense_gradients), stats = gradient(vectors, dense, batch.inputs, progress)
         row_gradients, dense_gradients = (
@@ -143,12 +143,12 @@ def refresh(
     state = objective.refresh(
         Params({name: params.tables[name][:size] for name, size in sizes}, params.dense)
     )
-    return jax.tree.map(lambda x: sharding.constrained(mesh, x, _state_axis(mesh, x)), state)
+    return jax.tree.map(lambda x: sharding.constrained(mesh, x, _state_axis(x)), state)
 
 
-def _state_axis(mesh: Mesh | None, state: Any) -> int | None:
-    """A matrix in a sampler's state is as large as a table, so it is split if it can be."""
-    return 0 if mesh and state.ndim > 1 and not state.shape[0] % mesh.size else None
+def _state_axis(state: Any) -> int | None:
+    """A matrix in a sampler's state is as large as a table, so it is split."""
+    return 0 if state.ndim > 1 else None
 
 
 @functools.partial(jax.jit, static_argnames="steps", donate_argnames="state")
@@ -198,7 +198,7 @@ def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
     mesh, sizes = learner.mesh, tuple((name, len(table)) for name, table in shapes.tables.items())
 
     def described(axis: int | None, like: Any) -> jax.ShapeDtypeStruct:
-        layout = mesh and sharding.layout(mesh, axis if like.ndim else None)
+        layout = mesh and sharding.layout(mesh, like.shape, axis)
         return jax.ShapeDtypeStruct(
             like.shape, like.dtype, sharding=layout, weak_type=like.weak_type
         )
@@ -214,7 +214,7 @@ def trace(learner: Learner, shapes: Params, steps: int) -> tuple[Any, Any]:
     whole = jax.tree.map(functools.partial(described, None), (state.params.dense, state.dense))
     state = TrainState(Params(split[0], whole[0]), split[1], whole[1])
     refreshed = refresh.trace(learner.objective, state.params, mesh, sizes)
-    sampler_state = jax.tree.map(lambda x: described(_state_axis(mesh, x), x), refreshed.out_info)
+    sampler_state = jax.tree.map(lambda x: described(_state_axis(x), x), refreshed.out_info)
     seed, blocks = jax.ShapeDtypeStruct((2,), jnp.uint32), jax.ShapeDtypeStruct((3,), jnp.int32)
     seed, blocks = described(None, seed), described(None, blocks)
     return refreshed, run_blocks.trace(learner, state, sampler_state, seed, blocks, steps=steps)

@@ -420,3 +420,17 @@ def test_leaving_out_rows_joins_no_column_into_one_piece():
     cells = pd.arrays.ArrowExtensionArray(pa.chunked_array([piece] * 130))
     kept = sources.kept_rows(pd.DataFrame({"a": cells}), np.arange(len(cells)) % 1000 == 1)
     assert kept.index.tolist() == [1, 1001, 2001] and kept["a"].str.len().sum() == 3 * 2**20
+
+
+def test_half_precision_columns_are_read():
+    frame = pd.DataFrame({"user": [1, 2], "item": [3, 4], "rating": [1.5, 4], "time": [8, 9]})
+    assert rj.read(frame.astype(np.float16)).to_pandas().to_numpy().tolist() == [
+        [1, 3, 1.5, 8],
+        [2, 4, 4, 9],
+    ]
+
+
+def test_a_row_that_is_left_out_changes_no_type():
+    place = pd.Series(["home", None, "work"], dtype=object)
+    data = rj.read(pd.DataFrame({"user": [1, 1, None], "item": 2, "place": place}), context="place")
+    assert data.context["place"].tolist() == ["home", None]

@@ -52,3 +52,9 @@ def test_ids_that_several_cores_encode_come_back_unchanged(kind, monkeypatch):
     assert ids.ids.tolist() == [n for n in range(numbers.max() + 1) if n % 11]
     expected = np.where(numbers % 11 == 0, -1, numbers)
     np.testing.assert_array_equal(np.append(ids.ids, -1)[rows], expected)
+
+
+def test_large_ids_stay_apart_beside_a_float_in_another_part(monkeypatch):
+    monkeypatch.setattr(cores, "COUNT", 2)
+    column = pd.Series([2**53, 2**53 + 1] * 2**19 + [7.0], dtype=object)
+    assert Vocabulary.encode(column, from_text=False)[0].ids.tolist() == [7, 2**53, 2**53 + 1]

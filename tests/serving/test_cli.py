@@ -173,3 +173,14 @@ def test_a_sampler_is_set_as_it_is_printed(run):
     assert main(flags) == 0 and rj.load("other").config == config
     for text, cause in {"RankMixtur(3)": "Did you mean", "Uniform(x=1)": "cannot make"}.items():
         assert cause in run(f"fit --data=events.csv --out=m --set=sampler={text}", 1).err
+
+
+def test_a_user_without_a_home_folder_goes_without_the_cache():
+    program = """
+import pwd, jax, recjax as rj
+pwd.getpwuid = {}.__getitem__
+rj.cache_programs()
+assert jax.config.jax_compilation_cache_dir is None
+"""
+    bare = {k: v for k, v in os.environ.items() if k not in ("HOME", "XDG_CACHE_HOME")}
+    subprocess.run([sys.executable, "-c", program], env=bare, check=True)

@@ -21,7 +21,8 @@ def test_four_devices_give_the_results_of_one():
     run("""
 import jax, numpy as np, optax, recjax as rj
 train, test = rj.split.leave_last_out(rj.datasets.synthetic(301, 203, 6000))
-adam = rj.BPR(epochs=2, optimizer=optax.adam(0.01), sampler="popularity")
+chain = optax.chain(optax.sm3(0.1), optax.adam(0.01))  # states with and without a row for each id
+adam = rj.BPR(epochs=2, optimizer=chain, sampler="popularity")
 for config in (rj.BPR(epochs=1), adam, rj.CDN(epochs=1), rj.Hybrid(epochs=1), rj.EASE()):
     def results():
         model = rj.fit(config, train)
@@ -50,6 +51,25 @@ assert 0.25 < step.alias_size_in_bytes / tables < 0.26, step
 assert step.temp_size_in_bytes < 0.05 * tables, step
 model.recommend([0])
 assert {part.data.shape[1] for part in model._personal._factors.addressable_shards} == {12_512}
+""")
+
+
+def test_four_devices_refuse_a_checkpoint_of_one_and_keep_to_a_chosen_device(tmp_path):
+    run(f"""
+import jax, pytest, recjax as rj
+from recjax.serving import ranker
+data, config = rj.datasets.synthetic(1201, 91, 6000), rj.BPR(4, 1)
+top_k, used = ranker._top_k, set()
+def watched(*arguments):
+    found = top_k(*arguments)
+    used.update(found[0].devices())
+    return found
+ranker._top_k = watched
+with jax.default_device(jax.devices()[2]):
+    rj.fit(config, data, checkpoints={str(tmp_path)!r}).recommend()
+assert used == {{jax.devices()[2]}}
+with pytest.raises(rj.RecjaxError, match="laid out for other devices"):
+    rj.fit(config, data, checkpoints={str(tmp_path)!r})
 """)
 
 

@@ -121,3 +121,14 @@ def test_the_step_lowers_for_accelerators_and_never_calls_the_host(shop, config)
 def test_mistakes_are_named(bare, settings, cause):
     with pytest.raises(rj.RecjaxError, match=cause):
         rj.fit(rj.CDN(**settings), bare)
+
+
+def test_a_partial_return_does_not_make_a_like_recent():
+    log = {"user": 1, "item": [1, 2, 3, 1], "time": [1, 2, 3, 4], "weight": [2, 1, 1, -1]}
+    data = TrainingSet(rj.read(log))
+    # Twelve more copies are shared out as 1 : 2 : 4.
+    assert np.bincount(pairwise.recent(data.feedback.likes, data, 0.8, 1).indices).tolist() == [
+        3,
+        4,
+        8,
+    ]
