@@ -1,12 +1,14 @@
 """Spreading work on the host over its cores. NumPy, SciPy and Arrow compute without the GIL."""
 
 import concurrent.futures
+import contextlib
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
+import threadpoolctl
 
 COUNT = min(os.cpu_count() or 1, 8)
 _WORTH_A_THREAD = 2**18
@@ -35,3 +37,10 @@ def blocks(costs: np.ndarray, cost: float) -> list[slice]:
         return [slice(0, len(costs))]
     edges = [0, *np.flatnonzero(np.diff(np.cumsum(costs) // cost)) + 1, len(costs)]
     return list(map(slice, edges, edges[1:]))
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small products between other work. BLAS's idle threads would spin on its cores."""
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        yield

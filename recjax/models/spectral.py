@@ -11,6 +11,7 @@ from recjax import cores
 _MOST_PARTS = 4  # on any number of cores, so that the sums are rounded alike
 
 
+@cores.one_blas_thread()
 def spectral_vectors(
     likes: sp.csr_array,
     dim: int,

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from recjax import limits, sharding
+from recjax import cores, limits, sharding
 from recjax.data.training_set import TrainingSet
 from recjax.errors import check_real, check_whole
 from recjax.models import least_squares
@@ -57,6 +57,7 @@ class WRMF(Factorization):
             if getattr(self, name) is not None:
                 check_real(name, getattr(self, name), below=1e9)
 
+    @cores.one_blas_thread()
     def fit(self, data: TrainingSet, *, seed: int, monitor: Monitor) -> Trained:
         likes = data.feedback.likes
         num_users, num_items = likes.shape
