@@ -74,10 +74,11 @@ def warm(function: Callable[[int], Any], repeats: int) -> float:
 
 def peak() -> float:
     """The most GiB that this process has held."""
+    if sys.platform == "linux":  # where `getrusage` counts the parent's too
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
     import resource  # not on Windows
 
-    unit = 2**30 if sys.platform == "darwin" else 2**20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**30
 
 
 def report(measured: dict[str, Any]) -> None:
