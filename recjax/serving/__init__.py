@@ -1,1 +1,1 @@
-"""What a fitted model does between raw ids and lists. It all works in rows."""
+"""What a fitted model does between raw ids and lists."""
