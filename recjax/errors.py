@@ -35,12 +35,6 @@ def check_whole(name: str, value: object, *, least: int, most: float = math.inf)
         raise RecjaxError(f"{name} must be a whole number {bounds}, not {value!r}.")
 
 
-def check_flag(name: str, value: object) -> None:
-    """Refuses an option that is not a truth value, such as the text `"false"`."""
-    if value not in (True, False):
-        raise RecjaxError(f"{name} must be True or False, not {value!r}.")
-
-
 def check_share(name: str, value: object) -> None:
     """Refuses an option that is not a number from 0 to 1."""
     if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recjax import cores
+from recjax.data import sorting
 from recjax.data.features.fields import Field
 from recjax.data.ids import Vocabulary
 from recjax.errors import RecjaxError
@@ -151,8 +152,7 @@ class Interactions:
 
     def num_repeats(self) -> int:
         """How many events have the user and the item of another, beyond the first of each."""
-        keys = np.sort(self.pair_keys())
-        return int(np.count_nonzero(keys[1:] == keys[:-1]))
+        return len(self) - int(sorting.firsts(np.sort(self.pair_keys())).sum())
 
     def contexts(self) -> tuple[pd.DataFrame, np.ndarray]:
         """The distinct contexts in sorted order, and each event's row among them."""

@@ -11,14 +11,14 @@ from recjax import long_tail, training
 from recjax.data.features.content import Content
 from recjax.data.timeline import Timeline
 from recjax.data.training_set import TrainingSet
-from recjax.errors import RecjaxError, check_flag, check_real
+from recjax.errors import RecjaxError, check_real
 from recjax.models import described, hybrid_vectors, priors
 from recjax.models.bags import Bags, shared, telling_share
 from recjax.models.cdn import frequency_features
 from recjax.models.interface import Embedded, Vectors, cosine_vectors
 from recjax.models.next_item import Embedding, NextItem
 from recjax.models.sasrec import SASRec
-from recjax.models.settings import Space
+from recjax.models.settings import Space, check_flag
 from recjax.models.sides import ROLES, Sides
 from recjax.models.stream import Stream
 from recjax.training.keys import GENERATOR

@@ -1,6 +1,7 @@
 """The rules that a shop has before it has a model."""
 
 import dataclasses
+import functools
 from typing import ClassVar
 
 import numpy as np
@@ -71,10 +72,10 @@ class BuyAgain:
 
     def fit(self, data: TrainingSet, *, seed: int, monitor: Monitor) -> Trained:
         trial = recency.Trial(data, seed)
+        ties = functools.cache(lambda: _tie_breakers(recency.popularity(trial.before, 0.1)))
 
         def score(half_life: float) -> float:
-            own = trial.counts(half_life).toarray()
-            return trial.of_all(own * _tie_breakers(recency.popularity(trial.before, 0.1)))
+            return trial.of_all(trial.counts(half_life).toarray() * ties())
 
         chosen = trial.best(self, {"half_life": 0.4}, {"half_life": recency.HALF_LIVES}, score)
         dense = {"popularity": RecentlyPopular().popularity(data, trial)}

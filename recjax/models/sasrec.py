@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from recjax import losses, nn, samplers, training
 from recjax.data.timeline import Timeline, check_ordered
 from recjax.data.training_set import TrainingSet
-from recjax.errors import RecjaxError, UnsuitedDataError, check_flag, check_real, check_whole
+from recjax.errors import RecjaxError, UnsuitedDataError, check_real, check_whole
 from recjax.models import encoding, settings
 from recjax.models.interface import Vectors, cosine_vectors
 from recjax.models.next_item import Contrast, Embedding, Lookup, NextItem, Task, output_vectors
@@ -109,7 +109,7 @@ class SASRec:
             )
         if self.loss == "softmax" and (self.sampler, self.negatives) != (None, None):
             raise RecjaxError('loss="softmax" scores every item. Leave sampler and negatives out.')
-        check_flag("tied", self.tied)
+        settings.check_flag("tied", self.tied)
         settings.check_choice("init", self.init, ("spectral", "random"))
         settings.check_choice("events", self.events, ("likes", "all", "all_in_training"))
         settings.check_choice("similarity", self.similarity, ("dot", "cosine"))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 import jax
+import numpy as np
 
 from recjax import limits, samplers
 from recjax.errors import RecjaxError, UnsuitedDataError, unknown_name
@@ -43,6 +44,12 @@ def check_choice(
         raise RecjaxError(f"{setting} takes an instance, such as {value.__name__}(), not a class.")
     if not (value in names if isinstance(value, str) else isinstance(value, (kind, NotStored))):
         raise unknown_name(setting, value, names)
+
+
+def check_flag(setting: str, value: object) -> None:
+    """Refuses a value that is not a truth value, such as 1 or the text `"false"`."""
+    if not isinstance(value, bool | np.bool_):
+        raise RecjaxError(f"{setting} must be True or False, not {value!r}.")
 
 
 def several(setting: str, value: Any, count: int) -> tuple[Any, ...]:

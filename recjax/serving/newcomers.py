@@ -65,9 +65,9 @@ def met(model: AnyFitted, events: Interactions, roles: Any = ROLES) -> AnyFitted
 def described(model: AnyFitted, role: str, frame: pd.DataFrame) -> AnyFitted:
     """The model with these features, and with their new ids among its own."""
     ids, rows = model.ids(role).extended(Vocabulary(frame.index))
-    model = grown(model, role, ids)
-    before, content = model.content[role], model.content[role].updated(rows, frame)
-    model = dataclasses.replace(model, content={**model.content, role: content})
+    earlier = grown(model, role, ids)
+    before, content = earlier.content[role], earlier.content[role].updated(rows, frame)
+    model = dataclasses.replace(earlier, content={**earlier.content, role: content})
     if role == "item":
         return embedded(model, role, rows)
     if model.timeline is not None:
@@ -78,7 +78,6 @@ def described(model: AnyFitted, role: str, frame: pd.DataFrame) -> AnyFitted:
     if model.likes is None or not model.params.tables:
         return embedded(model, role, rows)
     # What the users' likes added to their vectors stays.
-    earlier = dataclasses.replace(model, content={**model.content, role: before})
     vectors = embedded(earlier, role, rows[:0]).params.tables[role].copy()
     vectors[rows] += model.embed(role, content.take(rows)) - model.embed(role, before.take(rows))
     return model.with_tables(user=vectors)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import scipy.sparse as sp
 
+from recjax.data.timeline import ranges
 from recjax.serving.ranker import Ranker
 
 _SHORT = 2**14
@@ -103,12 +104,10 @@ class Queries:
         starts, owner = np.unique(self.spans[:, 0], return_inverse=True)
         longest = np.zeros(len(starts), np.int64)
         np.maximum.at(longest, owner, self.spans[:, 1])
-        # Every other row of this matrix is one of the lists, with each item's place in `seen`.
-        edges = np.append(0, np.column_stack([starts, starts + longest])).astype(np.int32)
-        places = np.arange(1, edges[-1] + 1, dtype=np.int32)
-        entries = (places, np.asarray(self.seen)[: edges[-1]], edges)
-        whole = sp.csr_array(entries, (len(edges) - 1, len(self.popular.items)))
-        lists = whole[np.arange(1, len(edges) - 1, 2)]
+        positions = ranges(starts, longest)[1].astype(np.int32)
+        offsets = np.append(0, np.cumsum(longest)).astype(np.int32)
+        entries = (positions + 1, np.asarray(self.seen)[positions], offsets)
+        lists = sp.csr_array(entries, (len(starts), len(self.popular.items)))
         lists.sort_indices()
         found = lists[owner[query], np.maximum(item, 0)] if len(query) else np.zeros(0)
         return (item >= 0) & (found > 0) & (found <= start + size)

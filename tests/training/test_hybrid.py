@@ -88,3 +88,10 @@ def test_the_optional_parts_train(shop):
         epochs=2, gate=not rj.Hybrid.gate, rebalancing=0.2, tied=True, events="likes"
     )
     assert rj.fit(config, shop[0]).history["loss"].diff().iloc[-1] < 0
+
+
+@pytest.mark.parametrize("setting", ["tied", "features", "gate"])
+@pytest.mark.parametrize("value", [1, 1.0, "false"])
+def test_a_switch_takes_only_true_or_false(setting, value):
+    with pytest.raises(rj.RecjaxError, match=f"{setting} must be True or False"):
+        rj.Hybrid(**{setting: value})
